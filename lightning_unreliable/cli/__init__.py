@@ -1,0 +1,56 @@
+"""The `lightning-unreliable` command: picks a subcommand, and imports only what that one needs."""
+
+import argparse
+import logging
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from lightning_unreliable import __version__
+from lightning_unreliable.errors import InputError
+from lightning_unreliable.terminal import printable
+
+PROGRAM = "lightning-unreliable"
+
+# command: (module in this package with a `main(command, args)`, summary)
+COMMANDS = {
+    "fit": ("lightning", "train a classifier, and score it on sites that it has not seen"),
+    "validate": ("lightning", "score a checkpoint on the validation part of its run"),
+    "test": ("lightning", "score a checkpoint on the test part of its run, or on another corpus"),
+    "predict": ("lightning", "give a verdict for each article and each site"),
+    "export": ("export", "save a checkpoint as a folder that plain transformers loads"),
+    "split": ("split", "write the parts of a split, with a manifest"),
+    "audit": ("audit", "report what a model could cheat on in a corpus"),
+}
+
+
+class _PrintableFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return printable(super().format(record))
+
+
+def main(args: Sequence[str] | None = None) -> None:
+    """Run one command. Bad input ends in a message on stderr and exit status 2."""
+    args = list(sys.argv[1:] if args is None else args)
+    parser = argparse.ArgumentParser(
+        prog=PROGRAM,
+        description="Train and evaluate unreliable-news classifiers on sites that they have never seen.",
+        epilog=f"Try: {PROGRAM} fit --config site_split.yaml. COMMAND --help lists a command's options.",
+    )
+    parser.add_argument("--version", action="version", version=__version__)
+    subparsers = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    for name, (_, summary) in COMMANDS.items():
+        subparsers.add_parser(name, help=summary)
+    command = parser.parse_args(args[:1]).command
+
+    log = logging.getLogger("lightning_unreliable")
+    handler = logging.StreamHandler()
+    handler.setFormatter(_PrintableFormatter())
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    try:
+        import_module(f"{__name__}.{COMMANDS[command][0]}").main(command, args[1:])
+    except InputError as error:
+        parser.exit(2, f"error: {printable(str(error))}\n")
+    finally:
+        log.removeHandler(handler)

@@ -1,0 +1,40 @@
+"""Text for the terminal."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+# C0 and C1 controls other than the line feed, and the marks that reorder a line.
+_CONTROLS = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def printable(text: str) -> str:
+    r"""Spell out control characters, so that text from a corpus cannot drive the terminal.
+
+    >>> print(printable("news\x1b[2J"))
+    news\x1b[2J
+    """
+    return _CONTROLS.sub(lambda match: ascii(match.group())[1:-1], text)
+
+
+def some(names: Iterable[object], limit: int = 8) -> str:
+    """List the first few names.
+
+    >>> some("abcd", limit=2)
+    'a, b and 2 more'
+    """
+    listed = [str(name) for name in names]
+    rest = f" and {len(listed) - limit:,} more" if len(listed) > limit else ""
+    return ", ".join(listed[:limit]) + rest
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> str:
+    """Lay out a table: the first column to the left, the others to the right.
+
+    >>> print(aligned([["part", "articles"], ["train", "12"]]))
+    part   articles
+    train        12
+    """
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join(
+        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip() for row in rows
+    )
