@@ -1,0 +1,1 @@
+"""Strategies that turn a corpus into row indices and a manifest."""
