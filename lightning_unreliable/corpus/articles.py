@@ -1,0 +1,103 @@
+"""The corpus: one table of articles, and what was left out of it."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lightning_unreliable.errors import InputError
+from lightning_unreliable.terminal import some
+
+if TYPE_CHECKING:
+    import datasets
+
+PARTS = ("train", "val", "test", "seen")
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Corpus:
+    """Articles with the columns id, title, body, site, date and label, and part where one was given."""
+
+    file: Path
+    """The Arrow file in the cache that holds the articles."""
+    name: str
+    fingerprint: str
+    """A digest of the articles, whatever their order and wherever their files lie."""
+    synthetic: bool = False
+    left_out: dict[str, dict[str, int]] = field(default_factory=dict)
+    """For each reason, how many rows of each label it left out."""
+    domains: dict[str, str] = field(default_factory=dict, repr=False)
+    """The most common domain of each site, where one is known."""
+    notes: list[str] = field(default_factory=list, repr=False)
+    """The choices that reading made."""
+    ambiguous_date: str | None = None
+    """An example of the dates whose order of day and month stayed unknown."""
+
+    @cached_property
+    def table(self) -> pa.Table:
+        """The articles as a memory-mapped Arrow table."""
+        return pa.ipc.open_stream(pa.memory_map(str(self.file))).read_all()
+
+    @cached_property
+    def articles(self) -> "datasets.Dataset":
+        """The articles as a memory-mapped dataset."""
+        import datasets
+
+        return datasets.Dataset.from_file(str(self.file))
+
+    @cached_property
+    def classes(self) -> list[str]:
+        return sorted(self.table["label"].unique().drop_null().to_pylist())
+
+    def __len__(self) -> int:
+        return self.table.num_rows
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Another process maps the file again, and is sent no text."""
+        return {name: value for name, value in vars(self).items() if name not in ("table", "articles")}
+
+    def require_dates(self) -> None:
+        """Raise `InputError` unless the articles can be put in order of time."""
+        if self.ambiguous_date:
+            raise InputError(
+                f"{self.name}: dates such as {self.ambiguous_date} can have the day or the month first, and "
+                "no other date shows which. Give --data.date_order day_first or month_first."
+            )
+        if self.table["date"].null_count == len(self):
+            raise InputError(
+                f"{self.name}: no article has a date. Name the column of dates with --data.columns.date, "
+                "or choose a strategy that needs none."
+            )
+
+    def summary(self) -> str:
+        """A few lines on what was read, and on what was left out and why."""
+        sites, dates = self.table["site"], self.table["date"]
+        first, last = pc.min_max(dates).as_py().values()
+        facts = [
+            f"{len(self):,} articles",
+            f"{pc.count_distinct(sites).as_py():,} sites{_lacking(sites)}",
+            f"{first} to {last}{_lacking(dates)}" if first else "no dates",
+        ]
+        lines = [f"{self.name}{' (synthetic)' if self.synthetic else ''}: {', '.join(facts)}"]
+        for heading, column in (("classes", "label"), ("parts", "part")):
+            if column in self.table.column_names and (counts := count(self.table[column].drop_null())):
+                lines.append(f"{heading}: {_listed(counts)}")
+        lines += self.notes
+        for reason, counts in self.left_out.items():
+            lines.append(f"left out {sum(counts.values()):,}, {reason}: {_listed(counts)}")
+        return "\n  ".join(lines)
+
+
+def count(values: pa.Array | pa.ChunkedArray) -> dict[Any, int]:
+    return {row["values"]: row["counts"] for row in values.value_counts().to_pylist()}
+
+
+def _listed(counts: dict[str, int]) -> str:
+    return some((f"{name} {number:,}" for name, number in sorted(counts.items())), limit=12)
+
+
+def _lacking(column: pa.ChunkedArray) -> str:
+    return f" ({column.null_count:,} without)" if 0 < column.null_count < len(column) else ""
