@@ -1,0 +1,1 @@
+"""The words of articles, and what repeats among them: copies, boilerplate and sites' own names."""

@@ -1,0 +1,125 @@
+"""Texts as arrays of words, a batch at a time."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import TypeVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import regex
+from tqdm import tqdm
+from xxhash import xxh3_64_intdigest
+
+T = TypeVar("T")
+
+BATCH_BYTES = 16 << 20
+# More threads gain little, since part of each batch holds the GIL, and each costs a batch's memory.
+MAX_THREADS = 4
+
+_ASCII_WORD = re.compile("[a-z0-9]+")
+# In scripts that are written without spaces, each character stands for a word.
+_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
+_WORD = regex.compile(rf"{_UNSPACED}|[[\p{{L}}\p{{N}}\p{{M}}]--{_UNSPACED}]+", regex.V1)
+
+
+def normal_words(text: str) -> list[str]:
+    """The words of a text without its case, punctuation, spacing and Unicode form.
+
+    >>> normal_words("\N{LATIN SMALL LIGATURE FL}u  CURE, in Straße 7!")
+    ['flu', 'cure', 'in', 'strasse', '7']
+    """
+    if text.isascii():
+        return _ASCII_WORD.findall(text.lower())
+    return _WORD.findall(unicodedata.normalize("NFKC", text).casefold())
+
+
+@dataclass(frozen=True)
+class Words:
+    """Text `i` is `vocabulary[indices[offsets[i] : offsets[i + 1]]]`."""
+
+    vocabulary: pa.Array
+    indices: np.ndarray
+    offsets: np.ndarray
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return np.diff(self.offsets)
+
+    @cached_property
+    def hashes(self) -> np.ndarray:
+        """A 64-bit hash in place of each word, the same in every batch."""
+        words = self.vocabulary.cast(pa.binary()).to_pylist()
+        return np.fromiter(map(xxh3_64_intdigest, words), np.uint64, len(words))[self.indices]
+
+    def digests(self) -> np.ndarray:
+        """A 64-bit hash of each text."""
+        texts = (self.hashes[start:end].data for start, end in pairwise(self.offsets.tolist()))
+        return np.fromiter(map(xxh3_64_intdigest, texts), np.uint64, len(self.lengths))
+
+
+def split_words(texts: pa.Array | pa.ChunkedArray, find: Callable[[str], list[str]] = normal_words) -> Words:
+    """The same as `find` on each text, for a `find` whose words never span white space.
+
+    Arrow cuts the texts at white space, so Python sees each distinct piece only once.
+
+    >>> words = split_words(pa.array(["A rose, a rose.", "", "Rose-red"]))
+    >>> words.vocabulary.to_pylist(), words.indices.tolist(), words.offsets.tolist()
+    (['a', 'rose', 'red'], [0, 1, 0, 1, 1, 2], [0, 4, 4, 6])
+    """
+    pieces = pc.ascii_split_whitespace(
+        texts.combine_chunks() if isinstance(texts, pa.ChunkedArray) else texts
+    )
+    distinct = pieces.flatten().dictionary_encode()
+    found = pa.array(map(find, distinct.dictionary.to_pylist()), pa.list_(pa.string()))
+    words = found.flatten().dictionary_encode()
+    by_piece = pa.ListArray.from_arrays(found.offsets, words.indices).take(distinct.indices)
+    offsets = by_piece.offsets.take(pieces.offsets)
+    return Words(words.dictionary, by_piece.flatten().to_numpy(), offsets.to_numpy().astype(np.int64))
+
+
+def joined(articles: pa.Table, separator: str = " ") -> pa.ChunkedArray:
+    """Each article's title and body as one text."""
+    title, body = (articles[name].cast(pa.large_string()) for name in ("title", "body"))
+    return pc.binary_join_element_wise(title, body, pa.scalar(separator, pa.large_string()))
+
+
+def text_bytes(articles: pa.Table) -> np.ndarray:
+    """The size of each article's title and body."""
+    return sum(pc.binary_length(articles[name]).to_numpy().astype(np.int64) for name in ("title", "body"))
+
+
+def batch_slices(sizes: np.ndarray) -> list[slice]:
+    """Cut a sequence into runs whose sizes add up to about `BATCH_BYTES`."""
+    cuts = np.flatnonzero(np.diff(np.cumsum(sizes) // BATCH_BYTES)) + 1
+    return [slice(start, end) for start, end in pairwise([0, *cuts.tolist(), len(sizes)])]
+
+
+def take_rows(articles: pa.Table, rows: np.ndarray) -> pa.Table:
+    """`articles.take(rows)`, which would first copy a whole memory-mapped table into one chunk."""
+    order = np.argsort(rows, kind="stable")
+    batches = articles.to_batches()
+    starts = np.cumsum([0, *map(len, batches)])
+    wanted = np.split(rows[order], np.searchsorted(rows[order], starts[1:-1]))
+    taken = [
+        batch.take(own - start)
+        for batch, own, start in zip(batches, wanted, starts, strict=False)
+        if len(own)
+    ]
+    return pa.Table.from_batches(taken, articles.schema).take(np.argsort(order))
+
+
+def in_threads(work: Callable[..., T], jobs: Sequence[object], doing: str) -> Iterator[T]:
+    """`map(work, jobs)` on several cores, with a progress bar."""
+    with ThreadPoolExecutor(min(pa.cpu_count(), MAX_THREADS)) as pool:
+        yield from tqdm(pool.map(work, jobs), doing, len(jobs), leave=False, disable=None, delay=0.5)
+
+
+def map_batches(work: Callable[[pa.Table], T], articles: pa.Table, doing: str) -> Iterator[T]:
+    """`work` on consecutive batches of articles, so that memory does not grow with the corpus."""
+    return in_threads(work, [articles[rows] for rows in batch_slices(text_bytes(articles))], doing)
