@@ -33,7 +33,7 @@ class SplitOptions:
     """For given, when there is no val part: the share of train that becomes it, 0.1 unless set."""
 
     copy_threshold: float | None = None
-    """The similarity from which two articles are copies. Near copies count unless this is 1.0."""
+    """The share of word trigrams from which two texts are copies, 0.8 unless set. 1 means equal text."""
 
     min_class_articles: int | None = None
     """A part with fewer articles of a class is an error. 5 unless set, and 1 for given."""

@@ -1,0 +1,86 @@
+"""A split on disk: its ids in a run's folder, or its articles in a folder of their own."""
+
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from lightning_unreliable.corpus import Corpus
+from lightning_unreliable.errors import InputError
+from lightning_unreliable.splits.articles import PARTS, codes
+from lightning_unreliable.splits.manifest import FORMAT_VERSION, digest
+from lightning_unreliable.splits.split import COLUMNS, Split
+from lightning_unreliable.storage import VERSION_KEY, read_json, replacing, write_json, write_parquet, writing
+
+MANIFEST = "manifest.json"
+IDS = "split.parquet"
+
+
+def save_split(split: Split, corpus: Corpus, folder: Path | str) -> None:
+    """Store the manifest, and the id, part and label of every article. No text is stored."""
+    part = np.full(len(split.labels), None, object)
+    for name, rows in split.parts.items():
+        part[rows] = name
+    ids = pa.table(
+        {"id": corpus.table["id"], "part": pa.array(part, pa.string()), "label": pa.array(split.labels)},
+        metadata={VERSION_KEY: str(FORMAT_VERSION)},
+    )
+    write_parquet(Path(folder) / IDS, ids.sort_by("id"))
+    write_json(Path(folder) / MANIFEST, split.manifest)
+
+
+def read_manifest(folder: Path | str) -> dict:
+    return read_json(Path(folder) / MANIFEST, FORMAT_VERSION)
+
+
+def load_split(folder: Path | str, corpus: Corpus) -> Split:
+    """The split that `save_split` stored. It is never drawn again, and fits no other corpus."""
+    manifest, path = read_manifest(folder), Path(folder) / IDS
+    try:
+        stored = manifest["corpus"]
+        if stored["fingerprint"] != corpus.fingerprint:
+            raise InputError(
+                f"{corpus.name} ({len(corpus.table):,} articles) is not the corpus that was split for "
+                f"{folder} ({stored['name']}, {stored['articles']:,} articles): its articles or reading "
+                "options differ, so training sites could leak into evaluation. Give the original corpus "
+                "with --data.path, or start a new run."
+            )
+        ids = pq.read_table(path)
+        part, label = codes(ids["part"], PARTS), codes(ids["label"], manifest["classes"])
+        rows = pc.sort_indices(corpus.table["id"]).to_numpy().astype(np.int64)
+        whole = digest(corpus.fingerprint, part, label) == manifest["digest"]
+    except (OSError, KeyError, pa.ArrowException) as error:
+        raise InputError(
+            f"{path} or its manifest is missing or damaged ({error}). Restore it from a copy."
+        ) from error
+    if not whole:
+        raise InputError(
+            f"{path} is not the split that {MANIFEST} beside it describes. Restore it from a copy."
+        )
+    labels = np.empty(len(rows), object)
+    labels[rows] = np.array(manifest["classes"], object)[label]
+    return Split({name: rows[part == PARTS.index(name)] for name in manifest["parts"]}, labels, manifest)
+
+
+def require_unused(folder: Path) -> None:
+    with writing(folder):
+        if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+            raise InputError(
+                f"{folder} exists already, and is never overwritten. Give another --out, or remove it."
+            )
+
+
+def write_parts(split: Split, corpus: Corpus, folder: Path | str) -> None:
+    """Write a Parquet file a part and the manifest, into a new or empty folder that appears whole."""
+    folder = Path(folder).resolve()
+    require_unused(folder)
+    with replacing(folder) as draft:
+        draft.mkdir()
+        schema = pa.schema(map(corpus.table.field, COLUMNS))
+        for part in split.parts:
+            with pq.ParquetWriter(draft / f"{part}.parquet", schema) as writer:
+                for block in split.blocks(corpus, part):
+                    writer.write_table(block)
+        write_json(draft / MANIFEST, split.manifest)
