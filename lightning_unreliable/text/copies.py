@@ -11,11 +11,8 @@ a new headline, while a short body may be no more than a paywall's notice. Two a
 Copies of copies are one group. MinHash proposes the pairs, and each is then measured exactly.
 """
 
-from __future__ import annotations
-
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -23,9 +20,11 @@ import pyarrow.compute as pc
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
+from lightning_unreliable.corpus import Corpus
 from lightning_unreliable.errors import InputError
 from lightning_unreliable.storage import cache_folder, cached_table
 from lightning_unreliable.text.words import (
+    MIX,
     Words,
     batch_slices,
     in_threads,
@@ -36,9 +35,6 @@ from lightning_unreliable.text.words import (
     text_bytes,
 )
 
-if TYPE_CHECKING:
-    from lightning_unreliable.corpus import Corpus
-
 FORMAT_VERSION = 1
 DEFAULT_THRESHOLD = 0.8
 LEAST_THRESHOLD = 0.5
@@ -48,7 +44,6 @@ MOST_TEXTS_UNDER_A_HEADLINE = 4
 
 _HASHES = 64
 _MULTIPLIERS = np.random.default_rng(0).integers(1 << 32, size=_HASHES, dtype=np.uint32) | np.uint32(1)
-_MIX = np.uint64(0x9E3779B97F4A7C15)
 # A site's long footer can put thousands of texts in one bucket. Pairing each with its next few keeps the
 # cost linear; true copies among them meet again in a band that the footer does not decide.
 _NEIGHBOURS = 8
@@ -121,8 +116,7 @@ def _shingles(texts: Words) -> tuple[np.ndarray, np.ndarray]:
     """32-bit hashes of the texts' word trigrams, and their offsets. A shorter text is one shingle."""
     counts = np.maximum(texts.lengths - 2, 1)
     offsets = np.concatenate([[0], np.cumsum(counts)])
-    hashes = np.concatenate([texts.hashes, np.zeros(3, np.uint64)])
-    trigrams = (((hashes[:-2] * _MIX + hashes[1:-1]) * _MIX + hashes[2:]) >> np.uint64(32)).astype(np.uint32)
+    trigrams = np.append((texts.ngrams(3) >> np.uint64(32)).astype(np.uint32), np.uint32(0))
     shingles = trigrams[np.arange(offsets[-1]) + np.repeat(texts.offsets[:-1] - offsets[:-1], counts)]
     short = texts.lengths < 3
     shingles[offsets[:-1][short]] = texts.digests()[short]
@@ -131,7 +125,7 @@ def _shingles(texts: Words) -> tuple[np.ndarray, np.ndarray]:
 
 def _telling(headlines: np.ndarray, texts: np.ndarray) -> np.ndarray:
     """The headlines' digests, with 0 for those that stand over many different texts."""
-    _, first = np.unique(headlines * _MIX + texts, return_index=True)
+    _, first = np.unique(headlines * MIX + texts, return_index=True)
     digests, counts = np.unique(headlines[first], return_counts=True)
     return headlines * (counts[np.searchsorted(digests, headlines)] <= MOST_TEXTS_UNDER_A_HEADLINE)
 
@@ -149,7 +143,7 @@ def _candidates(signatures: np.ndarray, threshold: float) -> np.ndarray:
     least_agreement = threshold - 3 * np.sqrt(threshold * (1 - threshold) / _HASHES)
     found = [np.empty((0, 2), np.int64)]
     for start in range(0, _HASHES - width + 1, width):
-        keys = signatures[:, start : start + width] @ np.cumprod(np.full(width, _MIX))
+        keys = signatures[:, start : start + width] @ np.cumprod(np.full(width, MIX))
         order = np.argsort(keys, kind="stable")
         keys = keys[order]
         for step in range(1, _NEIGHBOURS + 1):

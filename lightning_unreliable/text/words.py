@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import pairwise
 from typing import TypeVar
 
@@ -21,6 +21,8 @@ T = TypeVar("T")
 BATCH_BYTES = 16 << 20
 # More threads gain little, since part of each batch holds the GIL, and each costs a batch's memory.
 MAX_THREADS = 4
+# An odd multiplier that folds several hashes into one.
+MIX = np.uint64(0x9E3779B97F4A7C15)
 
 _ASCII_WORD = re.compile("[a-z0-9]+")
 # In scripts that are written without spaces, each character stands for a word.
@@ -62,6 +64,14 @@ class Words:
         texts = (self.hashes[start:end].data for start, end in pairwise(self.offsets.tolist()))
         return np.fromiter(map(xxh3_64_intdigest, texts), np.uint64, len(self.lengths))
 
+    def ngrams(self, n: int) -> np.ndarray:
+        """For each word, a hash of the `n` words from it on. The last ones of a text run into the next."""
+        padded = np.concatenate([self.hashes, np.zeros(n, np.uint64)])
+        return reduce(lambda start, word: start * MIX + word, (padded[i : i - n] for i in range(n)))
+
+    def phrase(self, start: int, end: int) -> str:
+        return " ".join(self.vocabulary.take(self.indices[start:end]).to_pylist())
+
 
 def split_words(texts: pa.Array | pa.ChunkedArray, find: Callable[[str], list[str]] = normal_words) -> Words:
     """The same as `find` on each text, for a `find` whose words never span white space.
@@ -91,7 +101,8 @@ def joined(articles: pa.Table, separator: str = " ") -> pa.ChunkedArray:
 
 def text_bytes(articles: pa.Table) -> np.ndarray:
     """The size of each article's title and body."""
-    return sum(pc.binary_length(articles[name]).to_numpy().astype(np.int64) for name in ("title", "body"))
+    title, body = (pc.binary_length(articles[name]).to_numpy() for name in ("title", "body"))
+    return title.astype(np.int64) + body
 
 
 def batch_slices(sizes: np.ndarray) -> list[slice]:

@@ -1,0 +1,90 @@
+"""Sites that write their own name in their articles."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lightning_unreliable.corpus.sites import fold_name
+from lightning_unreliable.text.sampling import across_sites, site_samples
+from lightning_unreliable.text.words import in_threads, joined, take_rows
+
+SITE_SAMPLE = 200
+REFERENCE_SAMPLE = 1000
+LEAST_ARTICLES = 3
+LEAST_SHARE = 0.2
+LEAST_LETTERS = 3
+# "People" and "Time" are words as well as names, and everybody cites CNN.
+LEAST_TIMES_ELSEWHERE = 3
+
+
+@dataclass(frozen=True)
+class SelfNaming:
+    """How often a site's name is in its own articles, and in those of other sites."""
+
+    site: str
+    pattern: str
+    """See `name_pattern`."""
+    share: float
+    share_elsewhere: float
+
+
+def bare_name(site: str) -> str:
+    """A site or domain without its suffix, its punctuation and a leading "the".
+
+    >>> bare_name("the-sun.co.uk"), bare_name("chicagosuntimes")
+    ('sun', 'chicagosuntimes')
+    """
+    name = fold_name(site.split(".")[0])
+    return name[3:] if name.startswith("the") and len(name) >= 3 + LEAST_LETTERS else name
+
+
+def name_pattern(site: str, domain: str | None = None) -> str | None:
+    """A regular expression for a site's name, however it is spaced; None if the name is too short to tell.
+
+    It needs no labels and no articles, so it serves for a new site too. Python and Arrow both read it.
+
+    >>> import re
+    >>> re.sub(name_pattern("chicagosuntimes"), "", "He told the Chicago Sun-Times so.")
+    'He told  so.'
+    """
+    names = {bare_name(name) for name in (site, domain) if name}
+    spelled = [
+        # \b knows only ASCII in Arrow, and many scripts set no space around a word.
+        rf"\b(?:the ?)?{letters}\b" if name.isascii() else letters
+        for name in sorted(names, key=lambda name: (-len(name), name))
+        if len(name.encode()) >= LEAST_LETTERS
+        for letters in ["[ .&'\N{RIGHT SINGLE QUOTATION MARK}-]{0,3}".join(name)]
+    ]
+    return f"(?i){'|'.join(spelled)}" if spelled else None
+
+
+def find_self_naming(
+    articles: pa.Table, domains: Mapping[str, str], rows: np.ndarray | None = None
+) -> list[SelfNaming]:
+    """The sites whose name gives their articles away, from a sample of each. Labels are not read.
+
+    Args:
+        articles: A table with id, title, body and site.
+        domains: Each site's domain, which is a second name, as in `Corpus.domains`.
+        rows: The rows to learn from, such as a training part.
+    """
+    samples = site_samples(articles, SITE_SAMPLE, rows)
+    texts = articles.select(["title", "body", "site"])
+    reference = take_rows(texts, across_sites(samples, REFERENCE_SAMPLE))
+    reference_texts, reference_sites = joined(reference, "\n"), reference["site"].to_numpy()
+
+    def examine(site: str) -> SelfNaming | None:
+        if not (pattern := name_pattern(site, domains.get(site))):
+            return None
+        own = pc.match_substring_regex(joined(take_rows(texts, samples[site]), "\n"), pattern).to_numpy()
+        if own.sum() < LEAST_ARTICLES or own.mean() < LEAST_SHARE:
+            return None
+        others = pc.match_substring_regex(reference_texts, pattern).to_numpy()[reference_sites != site]
+        found = SelfNaming(site, pattern, float(own.mean()), float(others.sum() / max(len(others), 1)))
+        return found if found.share >= LEAST_TIMES_ELSEWHERE * found.share_elsewhere else None
+
+    sites = [site for site, sample in samples.items() if len(sample) >= LEAST_ARTICLES]
+    return [found for found in in_threads(examine, sites, "finding sites' names") if found]
