@@ -1,10 +1,14 @@
 """What the commands' parsers share."""
 
+from collections.abc import Sequence
+from pathlib import Path
 from typing import NoReturn
 
 import jsonargparse
 
 from lightning_unreliable.errors import InputError
+
+CONFIGS = Path(__file__).parent.parent / "configs"
 
 # An option is documented once, under its dataclass field.
 jsonargparse.set_parsing_settings(docstring_parse_attribute_docstrings=True)
@@ -17,3 +21,24 @@ class Parser(jsonargparse.ArgumentParser):
         if not self.exit_on_error:  # jsonargparse's inner parsers, whose errors reach the outer one
             super().error(message, ex)
         raise InputError(f"{' '.join(message.split()).rstrip('.')}. --help lists the options.") from ex
+
+
+def with_shipped_configs(args: Sequence[str]) -> list[str]:
+    """Point each --config that is a bare name, and no local file, at the shipped config of that name."""
+    found: list[str] = []
+    for arg in (
+        word for arg in args for word in (arg.split("=", 1) if arg.startswith("--config=") else [arg])
+    ):
+        if (
+            found[-1:] in (["--config"], ["-c"])
+            and arg.endswith((".yaml", ".yml"))
+            and not Path(arg).exists()
+        ):
+            if Path(arg).name != arg or not (CONFIGS / arg).exists():
+                shipped = ", ".join(sorted(config.name for config in CONFIGS.glob("*.yaml")))
+                raise InputError(
+                    f"There is no config {arg}. Give a file, or one of those shipped: {shipped}."
+                )
+            arg = str(CONFIGS / arg)
+        found.append(arg)
+    return found

@@ -1,0 +1,73 @@
+"""Checkpoint files: written beside their target, and read without running any code that they hold."""
+
+import pickle
+from pathlib import Path
+from typing import Any
+
+import torch
+from pytorch_lightning.plugins.io import TorchCheckpointIO
+
+from lightning_unreliable.errors import InputError
+from lightning_unreliable.storage import VERSION_KEY, check_version, replacing
+
+FORMAT_VERSION = 1
+KEY = "lightning_unreliable"
+"""Where a checkpoint holds what this package adds to Lightning's own content."""
+
+FOLDER, BEST, LAST = "checkpoints", "best.ckpt", "last.ckpt"
+
+
+def own_content(checkpoint: dict[str, Any]) -> dict[str, Any]:
+    """This package's share of a checkpoint that is being saved."""
+    return checkpoint.setdefault(KEY, {VERSION_KEY: FORMAT_VERSION})
+
+
+def find_checkpoint(path: Path | str, name: str = BEST) -> Path:
+    """The file that `path` means: itself, or the checkpoint `name` of a run's folder."""
+    path = Path(path)
+    for candidate in (path, path / name, path / FOLDER / name):
+        if candidate.is_file():
+            return candidate.absolute()
+    raise InputError(
+        f"{path} is neither a checkpoint nor the folder of a run with a {FOLDER}/{name}. "
+        "Give --ckpt_path the folder that fit printed. A run that stopped before its first checkpoint starts anew."
+    )
+
+
+def read_checkpoint(path: Path | str) -> dict[str, Any]:
+    """Open a checkpoint. Its tensors are read from disk when they are used."""
+    try:
+        checkpoint = torch.load(path, map_location="cpu", weights_only=True, mmap=True)
+    except pickle.UnpicklingError as error:
+        raise InputError(
+            f"{path} is damaged, or holds Python objects, which could run code and are never loaded. "
+            "Use a checkpoint that lightning-unreliable fit wrote."
+        ) from error
+    except (OSError, RuntimeError, EOFError, ValueError) as error:
+        raise InputError(
+            f"{path} is damaged, or is no checkpoint. Use another checkpoint of the run, or restore it from a copy."
+        ) from error
+    own = checkpoint.get(KEY, {}) if isinstance(checkpoint, dict) else {}
+    check_version(Path(path), own.get(VERSION_KEY), FORMAT_VERSION)
+    return checkpoint
+
+
+class SafeCheckpointIO(TorchCheckpointIO):
+    """Lightning's own IO copies through the temp folder, where a failure destroys the previous checkpoint."""
+
+    def __init__(self) -> None:
+        self.extra: dict[str, Any] = {}
+        """Added to every checkpoint. A callback cannot add to one that holds only weights."""
+
+    def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
+        own_content(checkpoint).update(self.extra)
+        with replacing(Path(path)) as draft, draft.open("wb") as file:
+            try:
+                torch.save(checkpoint, file)
+            except RuntimeError as error:  # torch reports a failed write as its own failure to close the file
+                raise error.__context__ if isinstance(error.__context__, OSError) else error from None
+
+    def load_checkpoint(
+        self, path: Any, map_location: Any = None, weights_only: Any = None
+    ) -> dict[str, Any]:
+        return read_checkpoint(path)

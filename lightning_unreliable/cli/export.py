@@ -1,0 +1,18 @@
+"""The export command."""
+
+from lightning_unreliable.cli import COMMANDS, PROGRAM
+from lightning_unreliable.cli.parsing import Parser
+
+
+def main(command: str, args: list[str]) -> None:
+    parser = Parser(prog=f"{PROGRAM} {command}", description=f"{COMMANDS[command][1].capitalize()}.")
+    parser.add_argument("--ckpt_path", required=True, help="A checkpoint, or the folder of a run.")
+    parser.add_argument("--out", required=True, help="A new or empty folder.")
+    options = parser.parse_args(args)
+
+    from lightning_unreliable.cli.lightning import quieten_libraries
+    from lightning_unreliable.models import export, load_classifier
+
+    quieten_libraries()
+    export(load_classifier(options.ckpt_path), options.out)
+    print(f"Wrote {options.out}. Load it with AutoModelForSequenceClassification and AutoTokenizer.")

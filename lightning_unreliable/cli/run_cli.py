@@ -1,0 +1,227 @@
+"""The LightningCLI of fit, validate, test and predict. It builds the objects, and runs nothing."""
+
+import json
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import torch
+import yaml
+from jsonargparse import Namespace
+from lightning_fabric.utilities.exceptions import MisconfigurationException
+from pytorch_lightning import LightningModule, Trainer
+from pytorch_lightning.accelerators import CUDAAccelerator
+from pytorch_lightning.cli import LightningArgumentParser, LightningCLI
+from pytorch_lightning.plugins.io import CheckpointIO
+
+from lightning_unreliable.callbacks import BestCheckpoint, EmbeddingDump, Resumable, SiteDistances, SiteVote
+from lightning_unreliable.callbacks.run_record import CONFIG, RunRecord
+from lightning_unreliable.checkpoints import (
+    BEST,
+    FOLDER,
+    KEY,
+    LAST,
+    SafeCheckpointIO,
+    find_checkpoint,
+    read_checkpoint,
+)
+from lightning_unreliable.cli import COMMANDS, PROGRAM
+from lightning_unreliable.cli.parsing import Parser, with_shipped_configs
+from lightning_unreliable.cli.stored import for_storing, inherited, require_same
+from lightning_unreliable.corpus import Columns
+from lightning_unreliable.datamodules import ArticleDataModule, PredictDataModule, SplitDataModule
+from lightning_unreliable.errors import InputError
+from lightning_unreliable.models import TitleClassifier
+from lightning_unreliable.tracking import WandbOptions
+
+TRAINER_DEFAULTS = {
+    "default_root_dir": "runs",
+    "devices": 1,
+    "max_epochs": 3,
+    "num_sanity_val_steps": 0,
+    "log_every_n_steps": 10,
+    "enable_model_summary": False,
+    "enable_autolog_hparams": False,
+}
+# What a checkpoint's optimizer and position in the epoch depend on.
+SCHEDULE = ("accumulate_grad_batches", "limit_train_batches", "gradient_clip_val")
+
+
+class _Parser(Parser, LightningArgumentParser):
+    pass
+
+
+class RunCLI(LightningCLI):
+    """Starts from the options in the checkpoint, if there is one, and refuses those that contradict it."""
+
+    datamodule: ArticleDataModule
+
+    def __init__(self, command: str, args: list[str]) -> None:
+        self.command = command
+        self.checkpoint: dict[str, Any] = {}
+        self.checkpoint_path: Path | None = None
+        super().__init__(
+            LightningModule,
+            SplitDataModule,
+            subclass_mode_model=True,
+            subclass_mode_data=True,
+            save_config_callback=None,
+            trainer_defaults=TRAINER_DEFAULTS,
+            seed_everything_default=0,
+            parser_class=_Parser,
+            parser_kwargs={
+                "prog": f"{PROGRAM} {command}",
+                "description": f"{COMMANDS[command][1].capitalize()}.",
+            },
+            args=args,
+            run=False,
+            auto_configure_optimizers=False,
+            load_from_checkpoint_support=False,
+        )
+
+    def add_core_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        parser.add_argument(
+            "--ckpt_path",
+            type=str | None,
+            help=f"A checkpoint, or the folder of a run: then its {LAST} to resume, or its {BEST} to score.",
+        )
+        parser.add_argument(
+            "--run_dir",
+            type=str | None,
+            help="The run's folder, in place of a new one. If a fit was interrupted there, it goes on.",
+        )
+        data = {"class_path": "lightning_unreliable.datamodules.SiteSplitDataModule"}
+        parser.add_subclass_arguments(SplitDataModule, "data", default=data, fail_untyped=False)
+        model = {"class_path": f"lightning_unreliable.models.{TitleClassifier.__name__}"}
+        parser.add_subclass_arguments(LightningModule, "model", default=model, fail_untyped=False)
+        parser.add_lightning_class_args(Trainer, "trainer")
+        parser.set_defaults({f"trainer.{name}": value for name, value in self.trainer_defaults.items()})
+
+    def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        # Sections of their own, since a second --config replaces the list trainer.callbacks.
+        parser.add_class_arguments(EmbeddingDump, "embeddings", skip={"upload_titles"}, instantiate=False)
+        parser.add_class_arguments(SiteDistances, "distances")
+        parser.add_class_arguments(BestCheckpoint, "best")
+        parser.add_class_arguments(Resumable, "last")
+        parser.add_class_arguments(WandbOptions, "wandb")
+
+    def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
+        args = with_shipped_configs(args)
+        self.config = parser.parse_args(args)
+        resumable = (
+            self.command == "fit" and self.config.run_dir and Path(self.config.run_dir, FOLDER, LAST).exists()
+        )
+        if not (path := self.config.ckpt_path or (resumable and self.config.run_dir)):
+            if self.command != "fit":
+                raise InputError(
+                    f"{self.command} needs a trained model. Give --ckpt_path the folder that fit printed."
+                )
+            return
+        self.checkpoint_path = find_checkpoint(path, LAST if self.command == "fit" else BEST)
+        self.checkpoint = read_checkpoint(self.checkpoint_path)
+        if self.command == "fit" and "optimizer_states" not in self.checkpoint:
+            raise InputError(f"{path} holds weights only. To resume, give --ckpt_path the run's {LAST}.")
+        options, withheld = inherited(self.checkpoint, self.command)
+        defaults = parser.get_defaults()
+        if unset := [
+            name
+            for name in withheld
+            if self.config[name] == defaults[name]
+            or (name in ("model", "data") and self.config[name].class_path == defaults[name]["class_path"])
+        ]:
+            raise InputError(
+                f"{path} names classes of another package in {', '.join(unset)}. Loading them would run their "
+                f"code, so it is left to you: if you trust the run, add --config with its {CONFIG}."
+            )
+        first = ["--config", json.dumps(options)]
+        self.config = parser.parse_args(first + args)
+        self._refuse_changes(parser.parse_args(first), args, withheld)
+
+    def _refuse_changes(self, stored: Namespace, args: list[str], withheld: list[str]) -> None:
+        before, now = self._dump(stored), self._dump(self.config)
+        if self.command == "fit":
+            remedy = "Leave that option out to resume, or start a new run in another folder."
+            for options in (before, now):
+                options["trainer"] = {name: options["trainer"][name] for name in SCHEDULE}
+                options["data"] = {"batch_size": options["data"]["init_args"]["batch_size"]}
+            for name in {"seed_everything", "model", "data", "trainer", "best"} - set(withheld):
+                require_same(name, before[name], now[name], remedy)
+        elif "model" not in withheld:
+            if any(arg.startswith("--model") for arg in args):
+                for options in (before, now):
+                    options["model"]["init_args"] = {
+                        name: options["model"]["init_args"].get(name) for name in ("encoder", "max_length")
+                    }
+                require_same(
+                    "model", before["model"], now["model"], "Leave that option out: the checkpoint has it."
+                )
+            self.config.model = stored.model
+
+    def instantiate_classes(self) -> None:
+        self.options = for_storing(self._dump(self.config))
+        self.config_init = built = self.parser.instantiate(self.config)
+        self.model, self.datamodule = built.model, built.data
+        if self.command == "predict":
+            self.datamodule = self._articles_to_predict(built.data)
+        elif self.checkpoint_path:
+            built.data.stored_split = self.checkpoint_path.parent.parent
+        self.record = RunRecord(self.options, built.wandb if built.trainer.logger in (None, True) else None)
+        self.record.chosen_folder = self._chosen_folder()
+        if self.command == "fit" and self.checkpoint:
+            self.record.wandb_id = self.checkpoint[KEY].get("wandb_id")
+        try:
+            self.trainer = self._build_trainer(built)
+        except (MisconfigurationException, ValueError, TypeError, RuntimeError) as error:
+            raise InputError(
+                f"The Trainer refuses its options: {' '.join(str(error).split())} See --trainer.* in --help."
+            ) from error
+
+    def _build_trainer(self, built: Namespace) -> Trainer:
+        options = dict(built.trainer)
+        dump = EmbeddingDump(**built.embeddings, upload_titles=built.wandb.upload_text)
+        callbacks = [self.record, SiteVote(), dump, built.distances]
+        if options["enable_checkpointing"] is not False:
+            callbacks += [built.best, built.last]
+        options["callbacks"] = callbacks + _listed(options["callbacks"])
+        options["plugins"] = _listed(options["plugins"])
+        if not any(isinstance(plugin, CheckpointIO) for plugin in options["plugins"]):
+            options["plugins"].append(SafeCheckpointIO())
+        if self.record.wandb:
+            options["logger"] = False  # until the run has a folder
+        if options["precision"] is None and _has_bf16_gpu(options["accelerator"]):
+            options["precision"] = "bf16-mixed"
+        return Trainer(**options)
+
+    def _articles_to_predict(self, parsed: SplitDataModule) -> PredictDataModule:
+        columns = (
+            self.checkpoint[KEY].get("options", {}).get("data", {}).get("init_args", {}).get("columns", {})
+        )
+        reading = {field.name: getattr(parsed, field.name) for field in fields(ArticleDataModule)}
+        return PredictDataModule(**reading, preferred_columns=Columns(**columns))
+
+    def _chosen_folder(self) -> Path | None:
+        if self.command == "fit" and self.checkpoint_path:
+            return self.checkpoint_path.parent.parent
+        if not self.config.run_dir:
+            return None
+        folder = Path(self.config.run_dir)
+        if (folder / CONFIG).exists():
+            remedy = f"{folder} is never overwritten by another run. Give another --run_dir."
+            if self.command != "fit":
+                raise InputError(remedy)
+            require_same(
+                "", yaml.safe_load((folder / CONFIG).read_text(encoding="utf-8")), self.options, remedy
+            )
+        return folder
+
+    def _dump(self, config: Namespace) -> dict[str, Any]:
+        return yaml.safe_load(self.parser.dump(config, skip_none=False))
+
+
+def _listed(value: Any) -> list[Any]:
+    return [] if value is None else value if isinstance(value, list) else [value]
+
+
+def _has_bf16_gpu(accelerator: Any) -> bool:
+    cuda = accelerator in ("auto", "gpu", "cuda") or isinstance(accelerator, CUDAAccelerator)
+    return cuda and torch.cuda.is_available() and torch.cuda.is_bf16_supported(including_emulation=False)

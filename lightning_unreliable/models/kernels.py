@@ -1,0 +1,70 @@
+"""Faster CPU forms of a linear layer and of dropout. Elsewhere these are torch's own."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+# Below this many multiply-adds, setting oneDNN up for a shape costs more than it saves.
+ONEDNN_FROM = 2**24
+DROPOUT_STEPS = 2**16
+
+
+def linear(layer: nn.Linear, inputs: Tensor) -> Tensor:
+    """`layer(inputs)` for a matrix. In float32 on x86 it uses oneDNN, where torch would use the slower MKL."""
+    if (
+        inputs.is_cpu
+        and inputs.dtype == torch.float32
+        and type(layer) is nn.Linear
+        and len(inputs) * layer.weight.numel() >= ONEDNN_FROM
+        and torch.backends.mkl.is_available()
+        and torch.backends.mkldnn.is_available()
+        and torch.backends.mkldnn.enabled
+        and not torch.is_autocast_enabled("cpu")
+    ):
+        return _OneDnnLinear.apply(inputs, layer.weight, layer.bias)
+    return layer(inputs)
+
+
+def _product(left: Tensor, right: Tensor, bias: Tensor | None = None) -> Tensor:
+    """left @ right.T + bias, by the operator that `torch.compile` uses for it."""
+    return torch.ops.mkldnn._linear_pointwise(left, right, bias, "none", [], "")
+
+
+class _OneDnnLinear(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        ctx.save_for_backward(inputs, weight)
+        return _product(inputs, weight, bias)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        inputs, weight = ctx.saved_tensors
+        for_inputs, for_weight, for_bias = ctx.needs_input_grad
+        return (
+            _product(grad, weight.T) if for_inputs else None,
+            _product(grad.T, inputs.T) if for_weight else None,
+            grad.sum(dim=0) if for_bias else None,
+        )
+
+
+def dropout(layer: nn.Dropout, inputs: Tensor) -> Tensor:
+    """`layer(inputs)`. On the CPU each 64-bit draw decides four elements, so the rate is rounded to 2**-16."""
+    if not (layer.training and inputs.is_cpu and 0 < layer.p < 1):
+        return layer(inputs)
+    dropped = round(layer.p * DROPOUT_STEPS)
+    draws = torch.empty((inputs.numel() + 3) // 4, dtype=torch.int64).random_(-(2**63), None)
+    keep = draws.view(torch.int16)[: inputs.numel()].view(inputs.shape) >= dropped - DROPOUT_STEPS // 2
+    return _Masked.apply(inputs, keep, DROPOUT_STEPS / (DROPOUT_STEPS - dropped))
+
+
+class _Masked(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, inputs: Tensor, keep: Tensor, scale: float) -> Tensor:
+        ctx.save_for_backward(keep)
+        ctx.scale = scale
+        return keep.view(torch.uint8).to(inputs.dtype).mul_(scale).mul_(inputs)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
+        return _Masked.apply(grad, *ctx.saved_tensors, ctx.scale), None, None

@@ -1,0 +1,97 @@
+"""A run's metrics.json, and the tables that the commands print from it."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from lightning_unreliable.analysis import ROUGH_BELOW_SITES
+from lightning_unreliable.storage import VERSION_KEY, read_json, write_json
+from lightning_unreliable.terminal import aligned
+
+FORMAT_VERSION = 1
+METRICS = "metrics.json"
+
+_ROWS = {
+    "articles": "articles",
+    "sites": "sites",
+    "accuracy": "accuracy",
+    "majority_baseline": "  majority baseline",
+    "site_lookup_baseline": "  site lookup baseline",
+    "macro_f1": "macro-F1",
+    "mcc": "MCC",
+    "calibration_error": "calibration error",
+    "site_accuracy": "site vote",
+    "site_accuracy_5plus": "  with 5 articles or more",
+    "site_majority_baseline": "  majority baseline",
+}
+
+
+def read_metrics(folder: Path | str) -> dict[str, float]:
+    """The metrics of a run, named PART/NAME."""
+    metrics = read_json(Path(folder) / METRICS, FORMAT_VERSION)
+    del metrics[VERSION_KEY]
+    return metrics
+
+
+def update_metrics(folder: Path, metrics: Mapping[str, float]) -> None:
+    """Replace the stored metrics of the parts that `metrics` has, and keep those of the others."""
+    parts = tuple({name.partition("/")[0] + "/" for name in metrics})
+    earlier = read_metrics(folder) if (folder / METRICS).exists() else {}
+    kept = {name: value for name, value in earlier.items() if not name.startswith(parts)}
+    write_json(folder / METRICS, {VERSION_KEY: FORMAT_VERSION, **kept, **metrics})
+
+
+def metrics_table(metrics: Mapping[str, float], manifest: Mapping[str, Any] | None = None) -> str:
+    """A column for each scored part, the gap, and what the numbers mean."""
+    parts = [part for part in ("test", "val", "seen", "predict") if f"{part}/accuracy" in metrics]
+    rows = [["", *parts]]
+    if manifest:
+        rows.append(["", *(_whose_sites(manifest, part) for part in parts)])
+    for name, heading in _ROWS.items():
+        if any(cells := [_cell(metrics, f"{part}/{name}") for part in parts]):
+            rows.append([heading, *cells])
+    lines = [aligned(rows), ""]
+    if "seen/gap" in metrics:
+        lines.append(f"Gap between seen and unseen test sites: {_cell(metrics, 'seen/gap')} points.")
+    rough = [part for part in parts if 0 < metrics.get(f"{part}/sites", 0) < ROUGH_BELOW_SITES]
+    caveat = f"; rough for {' and '.join(rough)}, with under {ROUGH_BELOW_SITES} sites" if rough else ""
+    lines.append(f"Percent, with 95% intervals over sites{caveat}.")
+    return "\n".join(lines)
+
+
+def verdicts_table(votes: pa.Table, most: int = 20) -> str:
+    """The verdicts on the largest sites, and how many sites the model was trained on."""
+    words = {True: "yes", False: "no", None: "unknown"}
+    rows = [["site", "articles", "verdict", "of votes", "in training"]]
+    for site in votes.sort_by([("articles", "descending")]).slice(0, most).to_pylist():
+        share, known = f"{site['vote_share']:.0%}", words[site["in_training"]]
+        rows.append([site["site"][:40], f"{site['articles']:,}", site["prediction"], share, known])
+    more = f"\nand {len(votes) - most:,} smaller sites" if len(votes) > most else ""
+    trained = votes["in_training"].to_pylist()
+    counts = {"were in training": True, "were not": False, "are unknown, for lack of a domain": None}
+    overlap = ", ".join(f"{n:,} {text}" for text, value in counts.items() if (n := trained.count(value)))
+    return f"{aligned(rows)}{more}\n\nOf {len(votes):,} sites, {overlap}."
+
+
+def _whose_sites(manifest: Mapping[str, Any], part: str) -> str:
+    shared, sites = manifest["overlap"][part]["sites"], len(manifest["parts"][part]["sites"])
+    if shared == "unknown":
+        return "sites unknown"
+    return (
+        "unseen sites"
+        if shared == 0
+        else "seen sites"
+        if shared == sites
+        else f"{shared} of {sites} sites seen"
+    )
+
+
+def _cell(metrics: Mapping[str, float], name: str) -> str:
+    if name not in metrics:
+        return ""
+    if name.endswith(("/articles", "/sites")):
+        return f"{metrics[name]:,}"
+    value, low, high = (100 * metrics.get(name + suffix, 0) for suffix in ("", "_low", "_high"))
+    return f"{value:.1f} [{low:.1f}, {high:.1f}]" if f"{name}_low" in metrics else f"{value:.1f}"
