@@ -1,16 +1,28 @@
 import os
+from functools import cache
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+# Tiny models gain nothing from threads, and test processes would fight over the cores.
+os.environ["OMP_NUM_THREADS"] = "1"
 
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _private_cache(tmp_path_factory):
+def _private_environment(tmp_path_factory):
+    """Tests use neither the developer's cache nor their W&B account."""
     with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith("WANDB_")]:
+            patch.delenv(name)
+        home = tmp_path_factory.mktemp("wandb")
+        for name in ("WANDB_CONFIG_DIR", "WANDB_CACHE_DIR", "WANDB_DATA_DIR"):
+            patch.setenv(name, str(home))
+        patch.setenv("NETRC", str(home / "netrc"))
+        patch.setenv("WANDB_ERROR_REPORTING", "false")
         patch.setenv("LIGHTNING_UNRELIABLE_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
 
@@ -21,3 +33,16 @@ def real_data():
     if not os.environ.get("LIGHTNING_UNRELIABLE_DATA"):
         pytest.skip("LIGHTNING_UNRELIABLE_DATA is not set")
     return Path(os.environ["LIGHTNING_UNRELIABLE_DATA"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def tiny_encoder(tmp_path_factory):
+    """A function from roberta, bert or distilbert to the folder of a tiny encoder of that layout."""
+    from tests.tiny import save_encoder
+
+    return cache(lambda kind: save_encoder(kind, tmp_path_factory.mktemp(kind)))
+
+
+@pytest.fixture(scope="session")
+def tiny_roberta(tiny_encoder):
+    return tiny_encoder("roberta")

@@ -1,6 +1,7 @@
 """The `lightning-unreliable` command: picks a subcommand, and imports only what that one needs."""
 
 import argparse
+import gc
 import logging
 import sys
 from collections.abc import Sequence
@@ -21,6 +22,8 @@ COMMANDS = {
     "export": ("export", "save a checkpoint as a folder that plain transformers loads"),
     "split": ("split", "write the parts of a split, with a manifest"),
     "audit": ("audit", "report what a model could cheat on in a corpus"),
+    "study": ("study", "run models over strategies and seeds, and compare them"),
+    "dashboard": ("dashboard", "create the W&B dashboard of a study whose runs are synced"),
 }
 
 
@@ -31,6 +34,7 @@ class _PrintableFormatter(logging.Formatter):
 
 def main(args: Sequence[str] | None = None) -> None:
     """Run one command. Bad input ends in a message on stderr and exit status 2."""
+    own_process = args is None
     args = list(sys.argv[1:] if args is None else args)
     parser = argparse.ArgumentParser(
         prog=PROGRAM,
@@ -46,10 +50,17 @@ def main(args: Sequence[str] | None = None) -> None:
     log = logging.getLogger("lightning_unreliable")
     handler = logging.StreamHandler()
     handler.setFormatter(_PrintableFormatter())
-    log.addHandler(handler)
+    if not log.handlers:  # a study runs commands within its own
+        log.addHandler(handler)
     log.setLevel(logging.INFO)
     try:
-        import_module(f"{__name__}.{COMMANDS[command][0]}").main(command, args[1:])
+        if own_process:  # the imports make a million lasting objects, which every collection would walk
+            gc.disable()
+        module = import_module(f"{__name__}.{COMMANDS[command][0]}")
+        if own_process:
+            gc.freeze()
+            gc.enable()
+        module.main(command, args[1:])
     except InputError as error:
         parser.exit(2, f"error: {printable(str(error))}\n")
     finally:

@@ -1,6 +1,7 @@
 """What the commands' parsers share."""
 
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 from typing import NoReturn
 
@@ -26,9 +27,7 @@ class Parser(jsonargparse.ArgumentParser):
 def with_shipped_configs(args: Sequence[str]) -> list[str]:
     """Point each --config that is a bare name, and no local file, at the shipped config of that name."""
     found: list[str] = []
-    for arg in (
-        word for arg in args for word in (arg.split("=", 1) if arg.startswith("--config=") else [arg])
-    ):
+    for arg in chain(*(word.split("=", 1) if word.startswith("--config=") else [word] for word in args)):
         if (
             found[-1:] in (["--config"], ["-c"])
             and arg.endswith((".yaml", ".yml"))
