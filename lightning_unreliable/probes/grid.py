@@ -86,11 +86,17 @@ class ProbeResult:
 class Grid:
     results: list[ProbeResult]
     refused: dict[str, str]
-    """Why a strategy could not split the corpus, with some seeds or with any."""
+    """Why a strategy has no results, or lacks some."""
 
     def find(self, model: str, strategy: str, input: Input | None = None) -> ProbeResult | None:
         wanted = (model, input, strategy)
         return next((r for r in self.results if (r.model, r.input, r.strategy) == wanted), None)
+
+    def require(self, model: str, strategy: str, input: Input | None = None) -> ProbeResult:
+        """Like `find`, but raises `InputError` with the reason why there is no result."""
+        if result := self.find(model, strategy, input):
+            return result
+        raise InputError(self.refused.get(strategy, f"The {model} probe did not run."))
 
 
 def run_grid(
@@ -115,11 +121,18 @@ def run_grid(
         (name, None): getattr(probes, name) for name in baselines
     }
     for input in inputs:
-        probes.counts(input)  # before the threads start, each of which would count for itself
         models["logistic", input] = partial(probes.logistic, input=input)
+        if splits:
+            probes.counts(input)  # before the threads start, each of which would count for itself
 
     def run(split: Split) -> dict[tuple[str, Input | None], dict[str, float]]:
-        return {key: _metrics(probes, fit(split), split) for key, fit in models.items()}
+        metrics = {}
+        for key, fit in models.items():
+            try:
+                metrics[key] = _metrics(probes, fit(split), split)
+            except InputError as error:
+                refused[split.manifest["strategy"]] = str(error)
+        return metrics
 
     runs, scored = defaultdict(list), defaultdict[str, set[int]](set)
     # The cores are better spent on several fits than on the short vector operations of one.

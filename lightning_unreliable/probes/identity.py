@@ -22,7 +22,7 @@ LEAST_ARTICLES = 10
 class SiteIdentity:
     sites: list[str]
     recalls: np.ndarray
-    """The share of a site's held-out articles that were traced to it, with a row a seed and a column a site."""
+    """The share of a site's held-out articles that were traced to it, by seed (rows) and site."""
     articles: int
 
 

@@ -7,11 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from lightning_unreliable.text.sampling import across_sites, site_samples
+from lightning_unreliable.text.sampling import REFERENCE_SAMPLE, SITE_SAMPLE, across_sites, site_samples
 from lightning_unreliable.text.words import Words, in_threads, joined, split_words, take_rows
 
-SITE_SAMPLE = 200
-REFERENCE_SAMPLE = 1000
 LEAST_ARTICLES = 5
 LEAST_SHARE = 0.2
 LEAST_WORDS = 4
@@ -50,8 +48,7 @@ def find_boilerplate(articles: pa.Table, rows: np.ndarray | None = None) -> list
         others = reference_sites != site
 
         def rare_elsewhere(grams: np.ndarray) -> bool:
-            spans = zip(*(np.searchsorted(reference_grams, grams, side) for side in ("left", "right")))
-            holders = set.intersection(*(set(reference_rows[start:end].tolist()) for start, end in spans))
+            holders = set.intersection(*(set(reference_rows[_span(reference_grams, gram)]) for gram in grams))
             return bool(others[list(holders)].sum() <= RARE_ELSEWHERE * others.sum())
 
         words = split_words(joined(take_rows(texts, samples[site])))
@@ -86,6 +83,10 @@ def _grams(words: Words) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return grams[order], texts[positions[order]], positions[order]
 
 
+def _span(grams: np.ndarray, gram: np.uint64) -> slice:
+    return slice(grams.searchsorted(gram, "left"), grams.searchsorted(gram, "right"))
+
+
 def _repeated(words: Words, least: float) -> dict[str, tuple[np.ndarray, set[int]]]:
     """The longest passages that at least `least` texts hold, each with its n-grams and those texts."""
     grams, texts, positions = _grams(words)
@@ -108,9 +109,7 @@ def _repeated(words: Words, least: float) -> dict[str, tuple[np.ndarray, set[int
         own = set(hashes[run].tolist())
         if 2 * len(own & taken) > len(own):
             continue
-        starts = positions[
-            slice(*(np.searchsorted(grams, hashes[run[0]], side) for side in ("left", "right")))
-        ]
+        starts = positions[_span(grams, hashes[run[0]])]
         starts = starts[[hashes[start : start + len(run)].tobytes() == form for start in starts]]
         holding = set((np.searchsorted(words.offsets, starts, "right") - 1).tolist())
         if len(holding) >= least:

@@ -7,6 +7,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from xxhash import xxh3_64_intdigest
 
+# How many articles the detectors read of one site, and of all sites to compare it with.
+SITE_SAMPLE = 200
+REFERENCE_SAMPLE = 1000
+
 
 def shuffled_rows(articles: pa.Table, seed: int = 0) -> np.ndarray:
     """All rows, in a random order."""

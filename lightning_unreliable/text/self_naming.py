@@ -8,11 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lightning_unreliable.corpus.sites import fold_name
-from lightning_unreliable.text.sampling import across_sites, site_samples
+from lightning_unreliable.text.sampling import REFERENCE_SAMPLE, SITE_SAMPLE, across_sites, site_samples
 from lightning_unreliable.text.words import in_threads, joined, take_rows
 
-SITE_SAMPLE = 200
-REFERENCE_SAMPLE = 1000
 LEAST_ARTICLES = 3
 LEAST_SHARE = 0.2
 LEAST_LETTERS = 3

@@ -1,0 +1,118 @@
+"""What a scraper leaves behind: error pages, empty fields, masks and markup."""
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from xxhash import xxh3_64_intdigest
+
+from lightning_unreliable.audit.checks.copies import group_examples
+from lightning_unreliable.audit.evidence import Evidence
+from lightning_unreliable.audit.finding import Finding, counted, graded
+from lightning_unreliable.errors import InputError
+from lightning_unreliable.terminal import some
+from lightning_unreliable.text.words import joined, map_batches
+
+LEAST_REPEATS = 5
+WARNING_SHARE = 0.005
+CRITICAL_SHARE = 0.2
+
+DAMAGE = {
+    "words masked with @": r"@ @ @|@{5}",
+    "HTML markup": r"</(?:a|b|div|em|i|li|p|script|span|strong)>|<br ?/?>|&(?:amp|gt|lt|nbsp|quot|#\d+);",
+    "wrongly decoded characters": "â€|Ã[©¡³±¼¶¤]|\N{REPLACEMENT CHARACTER}",
+}
+
+
+def repeated_titles(evidence: Evidence) -> Finding:
+    return _repeated(evidence, "title", "titles")
+
+
+def repeated_bodies(evidence: Evidence) -> Finding:
+    return _repeated(evidence, "body", "bodies")
+
+
+def _repeated(evidence: Evidence, column: str, plural: str) -> Finding:
+    def digests(batch: pa.Table) -> np.ndarray:
+        texts = pc.ascii_lower(pc.utf8_trim_whitespace(batch[column])).cast(pa.binary()).to_pylist()
+        return np.array([xxh3_64_intdigest(text) if text else 0 for text in texts], np.uint64)
+
+    keys = np.concatenate(list(map_batches(digests, evidence.corpus.table, f"comparing {plural}")))
+    frame = evidence.frame.assign(group=keys[evidence.frame.index]).query("group > 0")
+    if frame.empty:
+        raise InputError(
+            f"No article has a {column}. If there is a column, name it with --data.columns.{column}."
+        )
+    repeated = frame[frame.groupby("group").id.transform("size") >= LEAST_REPEATS]
+    share = len(repeated) / len(evidence.corpus)
+    numbers = {plural: repeated.group.nunique(), "articles": len(repeated), "share": share}
+    if repeated.empty:
+        return Finding("passed", f"No {column} occurs {LEAST_REPEATS} times or more.", numbers=numbers)
+    return Finding(
+        graded(share, WARNING_SHARE, CRITICAL_SHARE),
+        f"{counted(numbers[plural], f'{column} occurs', f'{plural} occur')} {LEAST_REPEATS} times or more, "
+        f"in {len(repeated):,} articles ({share:.1%}).",
+        "Read them. An error page, a paywall or a home page is not the article that was labelled: scrape it "
+        "again, or leave it out.",
+        numbers=numbers,
+        examples=group_examples(evidence, repeated, "site", "label", text=column),
+    )
+
+
+def empty_text(evidence: Evidence) -> Finding:
+    table = evidence.corpus.table
+    empty = {
+        f"empty {name}": ~pc.match_substring_regex(table[name], r"\S").to_numpy()
+        for name in ("title", "body")
+    }
+    # A corpus of titles alone, or of bodies alone, has lost nothing.
+    return _marked(
+        evidence,
+        {kind: marks for kind, marks in empty.items() if not marks.all()},
+        "No title or body is missing from only some of the articles.",
+        "Scrape them again, or leave them out. If one class has more of them, being empty predicts it.",
+    )
+
+
+def damaged_text(evidence: Evidence) -> Finding:
+    def mark(batch: pa.Table) -> np.ndarray:
+        texts = joined(batch)
+        return np.array([pc.match_substring_regex(texts, pattern).to_numpy() for pattern in DAMAGE.values()])
+
+    marks = np.hstack(list(map_batches(mark, evidence.corpus.table, "looking for masks")))
+    return _marked(
+        evidence,
+        dict(zip(DAMAGE, marks, strict=True)),
+        "No article has masked words, HTML markup or wrongly decoded characters.",
+        "Clean the text the same way for every site. NELA's @ masks cannot be undone: expect a model that "
+        "trained on them to do worse on whole text.",
+    )
+
+
+def _marked(evidence: Evidence, kinds: dict[str, np.ndarray], passed: str, remedy: str) -> Finding:
+    """A finding on the articles that have each kind of flaw, with its share of each class."""
+    frame = evidence.frame
+    marks = pd.DataFrame({kind: own[frame.index] for kind, own in kinds.items() if own.any()}, frame.index)
+    if marks.columns.empty:
+        return Finding("passed", passed)
+    by_class = marks.groupby(frame.label).mean()
+    examples = [
+        {
+            "flaw": kind,
+            "articles": int(own.sum()),
+            **{f"of {label}": share for label, share in by_class[kind].items()},
+            "sites": some(frame.site[own].value_counts().index, 3),
+            "ids": some(frame.id[own], 2),
+        }
+        for kind, own in marks.items()
+    ]
+    listed = "; ".join(
+        f"{kind}, {counted(own.sum(), 'article')} ({own.mean():.1%})" for kind, own in marks.items()
+    )
+    return Finding(
+        graded(marks.any(axis=1).mean(), warning=0.01),
+        f"Found: {listed}.",
+        remedy,
+        numbers={kind: int(own.sum()) for kind, own in marks.items()},
+        examples=examples,
+    )

@@ -1,0 +1,131 @@
+"""Which sites make up the classes."""
+
+import json
+import re
+import shlex
+from collections import defaultdict
+from collections.abc import Iterator
+
+from lightning_unreliable.audit.evidence import Evidence
+from lightning_unreliable.audit.finding import MOST_EXAMPLES, Finding, counted, graded
+from lightning_unreliable.corpus.sites import fold_name
+from lightning_unreliable.terminal import some
+
+FEW_SITES = 3
+RARELY_MIXED = 0.25
+# More names than this on one domain are a platform's, such as an image host's, and not one outlet's.
+MOST_NAMES = 3
+LEAST_MIRRORED = 5
+_FILLERS = re.compile("^the|for|and|of|news|online")
+
+
+def concentration(evidence: Evidence) -> Finding:
+    examples = []
+    for label, counts in evidence.site_labels.items():
+        shares = counts[counts > 0].sort_values(ascending=False, kind="stable") / counts.sum()
+        examples.append(
+            {
+                "label": label,
+                "sites": len(shares),
+                "sites_for_half": int((shares.cumsum() < 0.5 - 1e-9).sum()) + 1,
+                "largest_site": shares.index[0],
+                "its_share": float(shares.iloc[0]),
+            }
+        )
+    examples.sort(key=lambda row: row["sites_for_half"])
+    numbers = {"sites_for_half": {row["label"]: row["sites_for_half"] for row in examples}}
+    halves = (
+        f"{row['sites_for_half']} of {counted(row['sites'], 'site')} for {row['label']}" for row in examples
+    )
+    summary = f"Half of a class's articles come from {some(halves)}."
+    if examples[0]["sites_for_half"] > FEW_SITES:
+        return Finding("passed", summary, numbers=numbers)
+    remedy = "Add sites, or cap the articles of each, so that a few outlets do not define a class."
+    return Finding("warning", summary, remedy, numbers=numbers, examples=examples[:MOST_EXAMPLES])
+
+
+def mixed_labels(evidence: Evidence) -> Finding:
+    counts = evidence.site_labels
+    sizes = counts.sum(axis=1)
+    mixed = counts[counts.max(axis=1) < sizes]
+    purity = float(counts.max(axis=1).sum() / sizes.sum())
+    by_site = bool(len(mixed) <= RARELY_MIXED * (sizes > 1).sum() and purity >= 0.9)
+    numbers = {"mixed_sites": len(mixed), "sites": len(counts), "purity": purity, "labelled_by_site": by_site}
+    if mixed.empty:
+        return Finding("passed", "All the articles of a site have the same label.", numbers=numbers)
+    strays = (mixed.sum(axis=1) - mixed.max(axis=1)).sort_values(ascending=False, kind="stable")
+    return Finding(
+        "warning" if by_site else "info",
+        f"{len(mixed):,} of {counted(len(counts), 'site')} {'has' if len(mixed) == 1 else 'have'} "
+        f"more than one label: {some(strays.index, 4)}. "
+        f"{purity:.1%} of articles have their site's usual label.",
+        "The labels otherwise go by site, so check these for a faulty join, or for sections rated apart."
+        if by_site
+        else "This is expected of labels by article. A site vote is scored against the usual label.",
+        numbers=numbers,
+        examples=[
+            {"site": site} | {f"{label} articles": size for label, size in mixed.loc[site].items()}
+            for site in strays.index[:MOST_EXAMPLES]
+        ],
+    )
+
+
+def aliases(evidence: Evidence) -> Finding:
+    counts = evidence.site_labels
+    sizes, labels = counts.sum(axis=1), counts.idxmax(axis=1)
+    found: dict[str, tuple[str, str]] = {}
+    for alias, site, reason in (*_namesakes(evidence), *_mirrors(evidence)):
+        found.setdefault(alias, (site, reason))
+    if not found:
+        return Finding("passed", "No two sites share a domain, a name or most of their text.")
+
+    def root(site: str) -> str:
+        return root(found[site][0]) if site in found else site
+
+    merged = {alias: root(alias) for alias in sizes.index if alias in found}
+    examples = [
+        {
+            "alias": alias,
+            "site": found[alias][0],
+            "evidence": found[alias][1],
+            "articles": int(sizes[alias]),
+            "labels": " and ".join(dict.fromkeys([labels[alias], labels[found[alias][0]]])),
+        }
+        for alias in list(merged)[:MOST_EXAMPLES]
+    ]
+    shown = json.dumps({row["alias"]: merged[row["alias"]] for row in examples}, ensure_ascii=False)
+    pairs = some((f"{alias} and {found[alias][0]}" for alias in merged), 3)
+    return Finding(
+        graded(sizes[[*merged, *merged.values()]].groupby(level=0).first().sum() / sizes.sum(), warning=0.01),
+        f"{counted(len(found), 'site looks', 'sites look')} like another under a second name: {pairs}. "
+        "A site split can put one name in train and the other in test.",
+        f"Merge those that are one outlet, in every command: --data.site_aliases {shlex.quote(shown)}",
+        numbers={"aliases": merged},
+        examples=examples,
+    )
+
+
+def _namesakes(evidence: Evidence) -> Iterator[tuple[str, str, str]]:
+    """Sites with the domain, or all but the name, of a larger one."""
+    groups = defaultdict(list)
+    for site in evidence.site_labels.index:
+        if domain := evidence.corpus.domains.get(site):
+            groups[domain, "the same domain"].append(site)
+        if len(name := _FILLERS.sub("", fold_name(site.split(".")[0]))) >= 3:
+            groups[name, "a similar name"].append(site)
+    for (_, reason), (largest, *others) in sorted(groups.items(), key=lambda item: item[0][1], reverse=True):
+        if len(others) < MOST_NAMES:
+            yield from ((site, largest, reason) for site in others)
+
+
+def _mirrors(evidence: Evidence) -> Iterator[tuple[str, str, str]]:
+    """Sites most of whose texts are also on one larger site."""
+    texts = evidence.frame[["site"]].assign(group=evidence.copy_group).dropna().drop_duplicates()
+    rank = {site: place for place, site in enumerate(evidence.site_labels.index)}
+    own = texts.site.value_counts()
+    # A text that is on many sites is an agency's, or an error page.
+    texts = texts[texts.groupby("group").site.transform("size").between(2, MOST_NAMES)]
+    shared = texts.merge(texts, on="group").groupby(["site_x", "site_y"]).size()
+    for (alias, site), size in shared[shared >= LEAST_MIRRORED].items():
+        if rank[site] < rank[alias] and 2 * size >= own[alias]:
+            yield alias, site, f"{size / own[alias]:.0%} of its texts"

@@ -1,0 +1,91 @@
+"""The audit as one call."""
+
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from lightning_unreliable.audit.checklist import checklist
+from lightning_unreliable.audit.checks import run_checks
+from lightning_unreliable.audit.evidence import Evidence, flags
+from lightning_unreliable.audit.options import AuditOptions
+from lightning_unreliable.audit.overview import overview
+from lightning_unreliable.audit.page import audit_page
+from lightning_unreliable.audit.result import Audit
+from lightning_unreliable.corpus import read_corpus
+from lightning_unreliable.errors import InputError
+from lightning_unreliable.probes import identity
+from lightning_unreliable.splits.files import require_unused
+from lightning_unreliable.storage import write_json, write_text
+from lightning_unreliable.text.sampling import REFERENCE_SAMPLE, SITE_SAMPLE
+
+REPORT = "report.html"
+JSON = "audit.json"
+MOST_CLASSES = 50
+
+
+def audit_corpus(
+    path: Any, out: str | PathLike | None = None, options: AuditOptions | None = None, **reading: Any
+) -> Audit:
+    """Measure what a model could cheat on in a corpus.
+
+    Args:
+        path: Whatever `read_corpus` reads, or a `Corpus`.
+        out: A new or empty folder for report.html and audit.json. Without it, nothing is written.
+        options: The number of seeds, and so on.
+        reading: The keywords of `read_corpus`, such as `columns` and `label_map`.
+
+    >>> audit = audit_corpus("demo", options=AuditOptions(seeds=1))
+    >>> audit.findings[0].check, audit.findings[0].severity
+    ('site_gap', 'critical')
+    """
+    options = options or AuditOptions()
+    options.check()
+    folder = None if out is None else Path(out).expanduser().resolve()
+    if folder:
+        require_unused(folder)
+
+    corpus = read_corpus(path, **reading)
+    if len(corpus.classes) > MOST_CLASSES:
+        raise InputError(
+            f"{corpus.name} has {len(corpus.classes):,} classes, and an audit takes up to {MOST_CLASSES}. "
+            "Check --data.columns.label, or merge classes with --data.label_map."
+        )
+    paths = path if isinstance(path, list | tuple) else [path]
+    source = [str(own) if isinstance(own, str | PathLike) else "PATH" for own in paths]
+    evidence = Evidence(corpus, options, [*source, *flags(reading, "--data.")])
+    if not evidence.inputs:
+        raise InputError(
+            f"{corpus.name} has no text. Name its columns with --data.columns.title and --data.columns.body."
+        )
+    checks = run_checks(evidence)
+    audit = Audit(
+        corpus=overview(evidence),
+        options=options,
+        grid=evidence.grid,
+        shortcuts=evidence.shortcuts,
+        salient=evidence.salient,
+        checks=checks,
+        checklist=checklist(evidence, checks),
+        sampling=_sampling(evidence),
+        command=evidence.split_command("site_time", "site", "time"),
+    )
+    if folder:
+        # The folder may have been taken meanwhile, and an empty one may be the working directory.
+        require_unused(folder)
+        write_json(folder / JSON, audit.as_json())
+        write_text(folder / REPORT, audit_page(audit))
+    return audit
+
+
+def _sampling(evidence: Evidence) -> list[str]:
+    probed, total = len(evidence.probes.corpus), len(evidence.corpus)
+    return [
+        f"The probes and salient words use a random sample of {probed:,} of the {total:,} articles."
+        if probed < total
+        else "The probes and salient words draw on all the articles.",
+        f"Boilerplate and self-naming are measured on up to {SITE_SAMPLE} articles a site, against up to "
+        f"{REFERENCE_SAMPLE:,} from all sites.",
+        f"Site identity is measured on up to {identity.SITE_SAMPLE} articles from each of the "
+        f"{identity.MOST_SITES} largest sites.",
+        "Every other check reads every article.",
+    ]
