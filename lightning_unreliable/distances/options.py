@@ -7,7 +7,7 @@ from lightning_unreliable.errors import InputError
 from lightning_unreliable.terminal import some
 
 
-@dataclass(kw_only=True)
+@dataclass(kw_only=True, eq=False)
 class DistanceOptions:
     """How sites are compared."""
 

@@ -41,7 +41,7 @@ def site_distances(
     least = options.min_articles or options.sample_size
     ours, theirs = _by_site(vectors, sites, least), _by_site(train_vectors, train_sites, least)
     totals = {name: np.zeros((len(ours), len(theirs))) for name in options.metrics}
-    metadata = {VERSION_KEY: FORMAT_VERSION, "sample_size": options.sample_size}
+    metadata: dict[str, float] = {VERSION_KEY: FORMAT_VERSION, "sample_size": options.sample_size}
 
     if ours and theirs:
         # From the training sites alone, so that every evaluation part is measured with the same kernels.

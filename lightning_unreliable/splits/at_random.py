@@ -13,8 +13,8 @@ from lightning_unreliable.splits.options import flag
 log = logging.getLogger(__name__)
 
 _PERMUTATIONS = 2000
-_NEAR = 0.1
-"""How far a class share (relatively) and Cohen's kappa may be off: each is 5 points on two equal classes."""
+_NEAR_KAPPA = 0.1
+"""Cohen's kappa with gold: on two equal classes, 5 points of agreement from chance."""
 _USELESS_KAPPA = 0.6
 
 
@@ -69,6 +69,7 @@ def _permute_site_labels(articles: Articles, rng: np.random.Generator) -> tuple[
         )
     weights = counts / counts.sum()
     sites, site_shares, gold_shares = np.arange(len(counts)), weights.sum(axis=1), weights.sum(axis=0)
+    near_share = np.minimum(0.05, gold_shares / 4)
 
     best = None
     for _ in range(_PERMUTATIONS):
@@ -76,10 +77,10 @@ def _permute_site_labels(articles: Articles, rng: np.random.Generator) -> tuple[
         shares = np.bincount(drawn, site_shares)
         agreement, chance = weights[sites, drawn].sum(), shares @ gold_shares
         kappa = abs(agreement - chance) / (1 - chance)
-        miss = max(kappa, np.abs(shares / gold_shares - 1).max())
+        miss = max(kappa / _NEAR_KAPPA, (np.abs(shares - gold_shares) / near_share).max())
         if best is None or miss < best[0]:
             best = miss, kappa, drawn, shares, agreement, chance
-        if miss <= _NEAR:
+        if miss <= 1:
             break
     assert best is not None
     miss, kappa, drawn, shares, agreement, chance = best
@@ -90,7 +91,7 @@ def _permute_site_labels(articles: Articles, rng: np.random.Generator) -> tuple[
             f"{articles.corpus.name}: the best permutation of the labels of its {len(sites):,} sites "
             f"{found}, so it is no random labelling. Add sites, or use the random strategy."
         )
-    if miss > _NEAR:
+    if miss > 1:
         log.warning(
             "No permutation of the sites' labels is near both chance and the gold class shares. The nearest "
             "%s, and moves a class share by %.0f points.",

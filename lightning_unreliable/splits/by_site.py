@@ -74,14 +74,11 @@ def deal_sites(
     """
     majority = np.where(counts.any(axis=1), counts.argmax(axis=1), NONE)
     strata = [np.flatnonzero(majority == label) for label in np.unique(majority)]
-    bounds = np.cumsum(shares)[:-1]
-    best_score, best = (False, -1.0), np.empty(0)
+    best_score, best = (False, -1.0), np.empty(0, np.int8)
     for _ in range(_DEALS):
         deal = np.empty(len(counts), np.int8)
         for sites in strata:
-            # The random offset rounds the shares without favouring a part.
-            places = (rng.permutation(len(sites)) + rng.random()) / len(sites)
-            deal[sites] = np.searchsorted(bounds, places, side="right")
+            deal[rng.permutation(sites)] = np.arange(len(shares)).repeat(_apportion(len(sites), shares, rng))
         usable, fill = True, np.inf
         for part, available, least in needs:
             held = (deal == part) @ available
@@ -92,6 +89,15 @@ def deal_sites(
         if (usable, fill) > best_score:
             best_score, best = (usable, fill), deal
     return best
+
+
+def _apportion(sites: int, shares: Sequence[float], rng: np.random.Generator) -> np.ndarray:
+    """How many sites each part gets: one at least where there are enough, and rounded in no part's favour."""
+    ends = (np.cumsum(shares)[:-1] / sum(shares) * sites + rng.random()).astype(int)
+    sizes = np.diff([0, *ends, sites])
+    while sizes.min() == 0 and sizes.max() > 1:
+        sizes[[sizes.argmin(), sizes.argmax()]] += 1, -1
+    return sizes
 
 
 def draw_seen(assignment: Assignment, source: int, size: int, balance: bool, most: float) -> np.ndarray:

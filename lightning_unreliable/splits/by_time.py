@@ -92,7 +92,7 @@ def site_time_split(
     assignment.leave_out((site_part != TRAIN) & early, "from a held-out site, before the cut")
     unused = (site_part == TRAIN) & late
     if seen_size:
-        assignment.move(unused & before.any(axis=1)[articles.site], SEEN)
+        assignment.move(unused & (before.sum(axis=1) > 0)[articles.site], SEEN)
         unused &= ~draw_seen(assignment, SEEN, seen_size, balance, most=1)
     assignment.leave_out(unused, "from a training site, after the cut")
 

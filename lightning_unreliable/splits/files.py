@@ -1,6 +1,8 @@
 """A split on disk: its ids in a run's folder, or its articles in a folder of their own."""
 
+from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +14,7 @@ from lightning_unreliable.errors import InputError
 from lightning_unreliable.splits.articles import PARTS, codes
 from lightning_unreliable.splits.manifest import FORMAT_VERSION, digest
 from lightning_unreliable.splits.split import COLUMNS, Split
-from lightning_unreliable.storage import VERSION_KEY, read_json, replacing, write_json, write_parquet, writing
+from lightning_unreliable.storage import VERSION_KEY, read_json, replacing, write_json, write_parquet
 
 MANIFEST = "manifest.json"
 IDS = "split.parquet"
@@ -31,7 +33,7 @@ def save_split(split: Split, corpus: Corpus, folder: Path | str) -> None:
     write_json(Path(folder) / MANIFEST, split.manifest)
 
 
-def read_manifest(folder: Path | str) -> dict:
+def read_manifest(folder: Path | str) -> dict[str, Any]:
     return read_json(Path(folder) / MANIFEST, FORMAT_VERSION)
 
 
@@ -65,22 +67,28 @@ def load_split(folder: Path | str, corpus: Corpus) -> Split:
 
 
 def require_unused(folder: Path) -> None:
-    with writing(folder):
-        if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-            raise InputError(
-                f"{folder} exists already, and is never overwritten. Give another --out, or remove it."
-            )
+    try:
+        used = folder.exists() and (not folder.is_dir() or any(folder.iterdir()))
+    except OSError as error:
+        raise InputError(f"{folder} cannot be opened: {error.strerror}. Give another --out.") from error
+    if used:
+        raise InputError(
+            f"{folder} exists already, and is never overwritten. Give another --out, or remove it."
+        )
 
 
 def write_parts(split: Split, corpus: Corpus, folder: Path | str) -> None:
-    """Write a Parquet file a part and the manifest, into a new or empty folder that appears whole."""
+    """Write a Parquet file a part and the manifest into a new or empty folder: all of them, or none."""
     folder = Path(folder).resolve()
     require_unused(folder)
-    with replacing(folder) as draft:
-        draft.mkdir()
-        schema = pa.schema(map(corpus.table.field, COLUMNS))
+    schema = pa.schema(map(corpus.table.field, COLUMNS))
+    with ExitStack() as drafts:
+        # An empty folder is kept, since it may be a mount point or the working directory.
+        into = folder if folder.exists() else drafts.enter_context(replacing(folder))
+        write_json(drafts.enter_context(replacing(into / MANIFEST)), split.manifest)
         for part in split.parts:
-            with pq.ParquetWriter(draft / f"{part}.parquet", schema) as writer:
+            with pq.ParquetWriter(
+                drafts.enter_context(replacing(into / f"{part}.parquet")), schema
+            ) as writer:
                 for block in split.blocks(corpus, part):
                     writer.write_table(block)
-        write_json(draft / MANIFEST, split.manifest)
