@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from lightning_unreliable.corpus.cells import count
 from lightning_unreliable.errors import InputError
 from lightning_unreliable.terminal import some
 
@@ -21,8 +22,10 @@ PARTS = ("train", "val", "test", "seen")
 class Corpus:
     """Articles with the columns id, title, body, site, date and label, and part where one was given."""
 
-    file: Path
-    """The Arrow file in the cache that holds the articles."""
+    files: tuple[Path, Path] = field(repr=False)
+    """The Arrow files in the cache, row for row: the titles and bodies, and the other columns."""
+    read_with: dict[str, Any] = field(repr=False)
+    """The reading options."""
     name: str
     fingerprint: str
     """A digest of the articles, whatever their order and wherever their files lie."""
@@ -39,14 +42,17 @@ class Corpus:
     @cached_property
     def table(self) -> pa.Table:
         """The articles as a memory-mapped Arrow table."""
-        return pa.ipc.open_stream(pa.memory_map(str(self.file))).read_all()
+        text, facts = (pa.ipc.open_stream(pa.memory_map(str(file))).read_all() for file in self.files)
+        table = facts.add_column(1, "title", text["title"]).add_column(2, "body", text["body"])
+        return table.replace_schema_metadata()
 
     @cached_property
     def articles(self) -> "datasets.Dataset":
         """The articles as a memory-mapped dataset."""
         import datasets
 
-        return datasets.Dataset.from_file(str(self.file))
+        halves = [datasets.Dataset.from_file(str(file)) for file in self.files]
+        return datasets.concatenate_datasets(halves, axis=1).select_columns(self.table.column_names)
 
     @cached_property
     def classes(self) -> list[str]:
@@ -64,7 +70,7 @@ class Corpus:
         if self.ambiguous_date:
             raise InputError(
                 f"{self.name}: dates such as {self.ambiguous_date} can have the day or the month first, and "
-                "no other date shows which. Give --data.date_order day_first or month_first."
+                "the other dates do not settle it. Give --data.date_order day_first or month_first."
             )
         if self.table["date"].null_count == len(self):
             raise InputError(
@@ -76,9 +82,10 @@ class Corpus:
         """A few lines on what was read, and on what was left out and why."""
         sites, dates = self.table["site"], self.table["date"]
         first, last = pc.min_max(dates).as_py().values()
+        site_count = pc.count_distinct(sites).as_py()
         facts = [
             f"{len(self):,} articles",
-            f"{pc.count_distinct(sites).as_py():,} sites{_lacking(sites)}",
+            f"{site_count:,} sites{_lacking(sites)}" if site_count else "no sites",
             f"{first} to {last}{_lacking(dates)}" if first else "no dates",
         ]
         lines = [f"{self.name}{' (synthetic)' if self.synthetic else ''}: {', '.join(facts)}"]
@@ -89,10 +96,6 @@ class Corpus:
         for reason, counts in self.left_out.items():
             lines.append(f"left out {sum(counts.values()):,}, {reason}: {_listed(counts)}")
         return "\n  ".join(lines)
-
-
-def count(values: pa.Array | pa.ChunkedArray) -> dict[Any, int]:
-    return {row["values"]: row["counts"] for row in values.value_counts().to_pylist()}
 
 
 def _listed(counts: dict[str, int]) -> str:

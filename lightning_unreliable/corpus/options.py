@@ -11,7 +11,7 @@ Label = str | int | bool
 class Columns:
     """Which column holds what: a name in any letter case, a position from 1, or "" for none.
 
-    A column that is not given is recognised by its name.
+    A column that is not given is recognised by its name. Every table also has file_name and folder_name.
     """
 
     title: str | int | None = None
@@ -51,3 +51,5 @@ class ReadOptions:
     subset: str | None = None
     """One piece of the data: politifact or gossipcop in FakeNewsNet, a workbook's sheet, a database's table,
     or a Hub dataset's configuration."""
+    encoding: str | None = None
+    """The encoding of text files, where it is not UTF-8, UTF-16 or Windows-1252."""

@@ -1,118 +1,154 @@
-"""Files, or a table in memory, to a corpus."""
+"""Reading a corpus, through the cache."""
 
-import glob
 import logging
-from collections.abc import Mapping
-from dataclasses import asdict
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-import pandas as pd
-import pyarrow as pa
-import xxhash
-
-from lightning_unreliable.corpus import demo
+from lightning_unreliable.corpus import archives, demo, formats, hub, layouts, memory
 from lightning_unreliable.corpus.articles import Corpus
-from lightning_unreliable.corpus.options import Columns, ReadOptions
-from lightning_unreliable.corpus.sites import domain_of, site_of
+from lightning_unreliable.corpus.cache import cached_corpus
+from lightning_unreliable.corpus.context import Reading
+from lightning_unreliable.corpus.files import File, find_files, stamp
+from lightning_unreliable.corpus.layouts import nela
+from lightning_unreliable.corpus.options import Columns, Label, ReadOptions
+from lightning_unreliable.corpus.sources import Plan
 from lightning_unreliable.errors import InputError
-from lightning_unreliable.storage import cache_folder, cached_table
+from lightning_unreliable.terminal import printable, some
 
 log = logging.getLogger(__name__)
 
-NAMES = {
-    "id": ["id"],
-    "title": ["title", "headline"],
-    "body": ["body", "body_text", "content", "text"],
-    "site": ["site", "publisher", "subreddit", "source", "domain", "url"],
-    "date": ["date", "publish_date"],
-    "label": ["label", "reliability", "2_way_label"],
-    "part": ["part"],
-}
+DEMO = "demo"
+T = TypeVar("T", ReadOptions, Columns)
 
 
 def read_corpus(
-    path: Any, columns: Any = None, site_labels: Any = None, label_map: Any = None, **more: Any
+    path: Any,
+    columns: Columns | Mapping[str, str | int] | None = None,
+    site_labels: str | os.PathLike[str] | None = None,
+    label_map: Mapping[Label, Label | None] | None = None,
+    **options: Any,
 ) -> Corpus:
-    columns = Columns(**columns) if isinstance(columns, Mapping) else columns or Columns()
-    return load_corpus(
-        path, ReadOptions(columns=columns, site_labels=site_labels, label_map=label_map, **more)
-    )
+    """Read a corpus.
+
+    >>> read_corpus("demo", label_map={"reliable": "true", "unreliable": "fake"}).classes
+    ['fake', 'true']
+
+    Args:
+        path: A file, folder, archive, glob or Hugging Face dataset name, or a list of them; "demo"; or a
+            `datasets.Dataset`, Arrow table or DataFrame.
+        columns: Which column holds what, where their names do not show it: {"site": "publisher"}.
+        site_labels: A table with a label for each site.
+        label_map: New names for labels. None leaves a class out.
+        **options: The other fields of `ReadOptions`.
+
+    Raises:
+        InputError: The files or the options cannot be used.
+    """
+    given = {"columns": columns, "site_labels": site_labels, "label_map": label_map, **options}
+    return load_corpus(path, _known(ReadOptions, given, "reading option"))
 
 
-def _file(path: Path) -> pd.DataFrame:
-    if path.suffix == ".parquet":
-        frame = pd.read_parquet(path)
-        return frame.assign(part=path.stem) if path.stem in ("train", "val", "test", "seen") else frame
-    if path.suffix in (".json", ".jsonl"):
-        return pd.read_json(path, lines=path.suffix == ".jsonl", dtype=False, convert_dates=False)
-    return pd.read_csv(path, sep="\t" if path.suffix == ".tsv" else ",", dtype=str, keep_default_na=False)
+def load_corpus(
+    source: Any, options: ReadOptions, *, labelled: bool = True, preferred: Columns | None = None
+) -> Corpus:
+    """`read_corpus` with its options in one object.
 
-
-def load_corpus(source: Any, options: ReadOptions, *, labelled: bool = True) -> Corpus:
+    Args:
+        source: What `read_corpus` takes, or a `Corpus`, which is returned as it is.
+        options: The reading options.
+        labelled: If false, no label is needed, and a row whose label would leave it out has a null one.
+        preferred: Names to try before the usual ones, for the columns that `options` leaves open.
+    """
+    options = _checked(options)
     if isinstance(source, Corpus):
+        if asdict(options) not in (asdict(ReadOptions()), source.read_with):
+            raise InputError(
+                f"{source.name} has been read already, so other reading options cannot apply to it. "
+                "Pass them to read_corpus, or give the path in place of the Corpus."
+            )
         return source
-    synthetic = isinstance(source, str) and source == "demo"
-    name = Path(source).name if isinstance(source, str | Path) else "dataset"
-    if synthetic:
-        raw = demo.generate().to_pandas()
-    elif hasattr(source, "to_pandas"):
-        raw = source.to_pandas()
-    else:
-        found = [
-            Path(p) for s in (source if isinstance(source, list) else [source]) for p in glob.glob(str(s))
-        ]
-        files = sorted(
-            f for p in found for f in (p.rglob("*.*") if p.is_dir() else [p]) if f.name != "manifest.json"
+    found = _find(source, options)
+    label_files = find_files([options.site_labels]) if options.site_labels else []
+    key = (found.stamp, stamp(label_files), options, labelled, preferred)
+
+    def write(text_file: Path, facts_file: Path, scratch: Path) -> None:
+        from lightning_unreliable.corpus.build import write_corpus  # a cached corpus needs no parser
+
+        reading = Reading(
+            options=options, scratch=scratch, labelled=labelled, preferred=preferred or Columns()
         )
-        if not files:
-            raise InputError(f"{source}: no such file or folder. Check the path.")
-        raw = pd.concat(map(_file, files), ignore_index=True)
-    raw = raw.astype("str").fillna("")
-    given = asdict(options.columns)
-    chosen = {r: given[r] or next((n for n in names if n in raw), None) for r, names in NAMES.items()}
-    for role, column in chosen.items():
-        if column not in raw and (column or (role == "label" and labelled)):
-            raise InputError(f"{name}: no column for the {role}. Name it with --data.columns.{role}.")
-    rows = pd.DataFrame({r: raw[c] if c else "" for r, c in chosen.items()})
-    rows["label"] = rows.label.str.strip().str.lower()
-    if chosen["label"] in ("reliability", "2_way_label"):
-        rows["label"] = rows.label.replace({"1": "reliable", "0": "unreliable"})
-    rows["label"] = rows.label.replace(
-        {str(k).lower(): v or "" for k, v in (options.label_map or {}).items()}
-    )
-    rows["site"] = rows.site.map(site_of)
-    rows["date"] = (
-        pd.to_datetime(rows.date, errors="coerce", format="mixed").where(lambda d: d > "1900").dt.date
-    )
-    urls = (raw["url"] if "url" in raw else rows.site.fillna("")).map(domain_of)
-    domains = urls.dropna().groupby(rows.site).agg(lambda d: d.mode()[0]).to_dict()
-    if not (rows.id.is_unique and rows.id.all()):
-        ids = pd.Series([xxhash.xxh3_64_hexdigest(repr(r).encode()) for r in rows.itertuples(index=False)])
-        rows["id"] = ids + "-" + ids.groupby(ids).cumcount().astype(str)
-    blank = int((rows.label == "").sum()) if labelled else 0
-    rows = rows[rows.label != ""] if labelled else rows.assign(label=rows.label.where(rows.label != ""))
-    schema = pa.schema(
-        {r: pa.date32() if r == "date" else pa.string() for r in NAMES if r != "part" or chosen[r]}
-    )
-    table = pa.table(
-        {f.name: pa.array(rows[f.name].astype(object), f.type, from_pandas=True) for f in schema}
-    )
-    digests = [xxhash.xxh3_64_hexdigest(repr(row).encode()) for row in table.to_pylist()]
-    file = cache_folder("corpora") / f"{xxhash.xxh3_128_hexdigest(''.join(digests).encode())}.arrow"
+        plan = found.plan(reading, label_files)
+        write_corpus(found.name, plan, archives.unpack(label_files, reading), reading, text_file, facts_file)
 
-    def build(draft: Path) -> None:
-        with pa.ipc.new_stream(str(draft), schema) as writer:
-            writer.write_table(table, 4096)
-
-    cached_table(file, build)
-    corpus = Corpus(
-        file=file,
-        name=name,
-        fingerprint=xxhash.xxh3_128_hexdigest("".join(sorted(digests)).encode()),
-        synthetic=synthetic,
-        domains=domains,
-        left_out={"no label": {"unlabelled": blank}} if blank else {},
-    )
-    log.info("%s", corpus.summary())
+    files, about = cached_corpus(key, write)
+    corpus = Corpus(files=files, name=found.name, read_with=asdict(options), **about)
+    log.info("%s", printable(corpus.summary()))
     return corpus
+
+
+@dataclass(frozen=True)
+class _Found:
+    """What the user pointed at, before anything is parsed."""
+
+    name: str
+    stamp: str
+    plan: Callable[[Reading, list[File]], Plan]
+
+
+def _find(source: Any, options: ReadOptions) -> _Found:
+    paths = [source] if isinstance(source, str | os.PathLike) else source
+    if not (
+        isinstance(paths, list | tuple) and paths and all(isinstance(p, str | os.PathLike) for p in paths)
+    ):
+        return _Found(memory.NAME, memory.stamp(source), lambda *_: Plan(sources=memory.sources(source)))
+    paths = list(map(os.fspath, paths))
+    if paths == [DEMO]:  # a folder of that name is ./demo
+        return _Found(DEMO, DEMO, lambda *_: Plan(sources=memory.sources(demo.generate()), synthetic=True))
+    remote = [path for path in paths if hub.is_hub_name(path)]
+    files = find_files([path for path in paths if path not in remote])
+    beside = nela.labels_beside(files) if files else []
+    files += [file for name in remote for file in hub.download(name, options.subset)]
+    name = some((Path(os.path.normpath(Path(path).absolute())).name for path in paths), 3)
+
+    def plan(reading: Reading, label_files: list[File]) -> Plan:
+        labels = {file.path for file in label_files}
+        plan = Plan(
+            archives.unpack([file for file in files if file.path not in labels], reading), label_files=beside
+        )
+        reading.picked_subset = bool(remote)
+        layouts.add_sources(plan, reading)
+        if not plan.sources:
+            raise InputError(f"{some(paths)} holds no table of articles. Give files of {formats.SUPPORTED}.")
+        return plan
+
+    return _Found(name.encode(errors="replace").decode(), stamp([*files, *beside]), plan)
+
+
+def _checked(options: ReadOptions) -> ReadOptions:
+    """The options alone, as a DataModule has more fields, in the types that they are declared with."""
+    options = ReadOptions(**{field.name: getattr(options, field.name) for field in fields(ReadOptions)})
+    if not isinstance(options.columns, Columns):
+        options.columns = _known(Columns, options.columns or {}, "role of a column")
+    if options.site_labels is not None:
+        options.site_labels = str(options.site_labels)
+    elif options.site_labels_site is not None or options.site_labels_label is not None:
+        raise InputError(
+            "--data.site_labels_site and _label name columns of --data.site_labels. Give that too."
+        )
+    if options.date_order not in (None, "day_first", "month_first"):
+        raise InputError(f"--data.date_order cannot be {options.date_order}. Give day_first or month_first.")
+    try:
+        "text".encode(options.encoding or "utf-8")
+    except LookupError as error:
+        raise InputError(f"--data.encoding: {error}. Give a name such as cp1251 or shift_jis.") from error
+    return options
+
+
+def _known(options_class: type[T], given: Mapping[str, Any], what: str) -> T:
+    names = [field.name for field in fields(options_class)]
+    if unknown := given.keys() - set(names):
+        raise InputError(f"{some(sorted(unknown))} is no {what}. Choose from {', '.join(names)}.")
+    return options_class(**given)

@@ -1,0 +1,234 @@
+"""Writes a corpus into the cache in one pass, holding only its short columns in memory.
+
+The text goes to its file as it is read. Ids, the order of day and month and a site's domain depend on every
+row, so the short columns are settled at the end, and go to a second file.
+"""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from tqdm import tqdm
+
+from lightning_unreliable.corpus import identity
+from lightning_unreliable.corpus.cells import count, map_distinct, whole
+from lightning_unreliable.corpus.context import Reading
+from lightning_unreliable.corpus.dates import parse_dates
+from lightning_unreliable.corpus.files import File
+from lightning_unreliable.corpus.rows import PENDING, Rows
+from lightning_unreliable.corpus.sources import Plan
+from lightning_unreliable.errors import InputError
+from lightning_unreliable.terminal import some
+
+TEXT = pa.schema({"title": pa.string(), "body": pa.string()})
+NO_TEXT = "no title or body"
+REPEATED = "in a file that only repeats others"
+
+
+def write_corpus(
+    name: str, plan: Plan, label_files: list[File], reading: Reading, text_file: Path, facts_file: Path
+) -> None:
+    reader = Rows(plan, label_files, reading)
+    spool = reading.scratch_file()
+    facts = _write_text(name, reader, spool)
+    if reading.options.subset is not None and not reading.picked_subset:
+        raise InputError(f"{name} has no subsets to choose from. Leave --data.subset out.")
+    facts, about = _settle(facts, reader)
+    keep = _kept(facts, reading.labelled)
+    about["left_out"] = _left_out(facts.filter(pc.invert(keep)))
+    if not keep.true_count:
+        reasons = "; ".join(
+            f"{reason}: {sum(counts.values()):,}" for reason, counts in about["left_out"].items()
+        )
+        told = " ".join(f"{note[0].upper()}{note[1:]}." for note in reading.notes)
+        raise InputError(
+            f"{name}: every row was left out ({reasons}). {told} Check those choices and the options."
+        )
+
+    still_wanted = keep.filter(whole(facts["written"]))
+    if still_wanted.false_count:
+        _write(text_file, TEXT, _filtered(spool, still_wanted))
+    else:
+        spool.replace(text_file)
+
+    facts = facts.filter(keep)
+    facts = _set(facts, label=pc.if_else(facts["reason"].is_null(), facts["label"], None))
+    names = ["id", "site", "date", "label", *["part"] * (facts["part"].null_count < len(facts))]
+    sites = set(facts["site"].unique().to_pylist())
+    about["domains"] = {site: domain for site, domain in about["domains"].items() if site in sites}
+    _note_on_kept(facts, about["domains"], reading)
+    about |= {
+        "fingerprint": identity.fingerprint(*(facts[name] for name in ["text", *names])),
+        "synthetic": plan.synthetic,
+        "notes": reading.notes,
+    }
+    facts = facts.select(names).replace_schema_metadata({"corpus": json.dumps(about)})
+    _write(facts_file, facts.schema, [facts])
+
+
+def _write_text(name: str, reader: Rows, spool: Path) -> pa.Table:
+    """Write the text of the rows that may stay, and return the short columns of all rows."""
+    facts = []
+
+    def text(batches: Iterable[tuple[int, pa.Table]]) -> Iterator[pa.Table]:
+        with tqdm(desc=f"Reading {name}", unit=" articles", disable=None, delay=1, leave=False) as progress:
+            for number, rows in batches:
+                is_empty = pc.and_(pc.equal(rows["title"], ""), pc.equal(rows["body"], ""))
+                rows = rows.append_column("empty", is_empty)
+                written = _kept(rows, reader.reading.labelled)
+                digests = identity.digests(rows["title"], rows["body"])
+                extra = {"text": digests, "written": written, "source": np.full(len(rows), number, np.int32)}
+                facts.append(_set(rows.drop_columns(TEXT.names), **extra))
+                yield (
+                    rows.select(TEXT.names).filter(written)
+                    if written.false_count
+                    else rows.select(TEXT.names)
+                )
+                progress.update(len(rows))
+
+    sources = enumerate(reader.plan.sources)
+    _write(
+        spool, TEXT, text(_ahead((number, rows) for number, source in sources for rows in reader.of(source)))
+    )
+    if not facts:
+        raise InputError(f"{name} holds no articles: its tables have no rows. Export or download it again.")
+    return pa.concat_tables(facts).combine_chunks()
+
+
+def _settle(facts: pa.Table, reader: Rows) -> tuple[pa.Table, dict[str, Any]]:
+    """Decide what depends on all rows. Returns them, and what the `Corpus` is told besides."""
+    reading, plan = reader.reading, reader.plan
+    domains = _most_common_domains(facts) | plan.domains
+    if reader.site_labels is not None:
+        pending = pc.equal(facts["reason"], PENDING).fill_null(False)
+        label, reason = reader.labels_of_sites(whole(facts["site"]), domains)
+        facts = _set(
+            facts,
+            label=pc.if_else(pending, label, facts["label"]),
+            reason=pc.if_else(pending, reason, facts["reason"]),
+        )
+        unlabelled = count(facts["site"].filter(facts["label"].is_null()).drop_null())
+        reading.notes += reader.site_labels.notes(
+            sorted(unlabelled, key=lambda site: (-unlabelled[site], site)), domains
+        )
+    reading.notes += reader.labeller.notes()
+    facts = _join_false_and_fake(facts, reading)
+
+    dates = parse_dates(facts["date"], reading.options.date_order)
+    if dates.order:
+        reading.note(f"dates such as 01/02/2020 were read with the {dates.order.replace('_', ' ')}")
+    if dates.ambiguous:
+        reading.note(f"dates such as {dates.ambiguous} are null until --data.date_order gives their order")
+    if dates.impossible.true_count:
+        examples = sorted(facts["date"].filter(dates.impossible).unique().to_pylist())
+        shown = some((example[:40] for example in examples), 3)
+        reading.note(f"{dates.impossible.true_count:,} impossible dates are null: {shown}")
+    facts = _set(facts, date=dates.days)
+
+    repeats = identity.repeated_sources(facts)
+    if len(repeats):
+        reading.note(
+            f"only repeats of other files: {some(Path(plan.sources[at].name).name for at in repeats)}"
+        )
+    is_original = pa.array(~np.isin(facts["source"].to_numpy(), repeats))
+    ids, replaced = identity.unique_ids(facts.filter(is_original))
+    if replaced:
+        reading.note(
+            f"{replaced:,} articles share their id with another, and got one made from their content"
+        )
+    facts = _set(
+        facts,
+        id=pc.replace_with_mask(whole(facts["id"]), is_original, ids),
+        reason=pc.if_else(is_original, facts["reason"], REPEATED),
+    )
+    return facts, {"domains": domains, "ambiguous_date": dates.ambiguous}
+
+
+def _kept(facts: pa.Table, labelled: bool) -> pa.Array:
+    reason = facts["reason"].fill_null(PENDING)
+    allowed = pc.equal(reason, PENDING) if labelled else pc.not_equal(reason, REPEATED)
+    return whole(pc.and_not(allowed, facts["empty"]))
+
+
+def _left_out(facts: pa.Table) -> dict[str, dict[str, int]]:
+    reasons = pc.if_else(facts["empty"], NO_TEXT, facts["reason"])
+    labels = facts["label"].fill_null("unlabelled")
+    return {reason: count(labels.filter(pc.equal(reasons, reason))) for reason in sorted(count(reasons))}
+
+
+def _most_common_domains(facts: pa.Table) -> dict[str, str]:
+    pairs = (
+        facts.select(["site", "domain"])
+        .drop_null()
+        .group_by(["site", "domain"])
+        .aggregate([([], "count_all")])
+    )
+    rarest_first = pairs.sort_by(
+        [("site", "ascending"), ("count_all", "ascending"), ("domain", "descending")]
+    )
+    return dict(zip(rarest_first["site"].to_pylist(), rarest_first["domain"].to_pylist(), strict=True))
+
+
+def _join_false_and_fake(facts: pa.Table, reading: Reading) -> pa.Table:
+    """Where some files say true or fake and the others true or false, there are two classes, not three."""
+    if (
+        set(facts["label"].unique().drop_null().to_pylist()) != {"true", "fake", "false"}
+        or reading.options.label_map
+    ):
+        return facts
+    fake, false = (
+        set(facts["source"].filter(pc.equal(facts["label"], word)).unique().to_pylist())
+        for word in ("fake", "false")
+    )
+    if fake & false or len(facts.filter(pc.equal(facts["label"], "true"))["source"].unique()) < len(
+        fake | false
+    ):
+        return facts
+    reading.note("labels: false is fake, as no file uses both words")
+    return _set(
+        facts, label=map_distinct(facts["label"], lambda label: "fake" if label == "false" else label)
+    )
+
+
+def _note_on_kept(facts: pa.Table, domains: dict[str, str], reading: Reading) -> None:
+    if 0 < facts["part"].null_count < len(facts):
+        reading.note(f"{facts['part'].null_count:,} articles are in no part")
+    sharing = defaultdict(list)
+    for site, domain in domains.items():
+        sharing[domain].append(site)
+    if groups := [" = ".join(sites) for sites in sharing.values() if len(sites) > 1]:
+        reading.note(f"sites with one domain, which --data.site_aliases can merge: {some(groups, 3)}")
+
+
+def _set(table: pa.Table, **columns: Any) -> pa.Table:
+    return pa.table(dict(zip(table.column_names, table.columns, strict=True)) | columns)
+
+
+def _ahead(items: Iterator[Any]) -> Iterator[Any]:
+    """Make the next item in a second thread while this one is used. Parsing and writing both free the GIL."""
+    with ThreadPoolExecutor(1) as thread:
+        coming = thread.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = thread.submit(next, items, None)
+            yield item
+
+
+def _filtered(spool: Path, keep: pa.Array) -> Iterator[pa.Table]:
+    start = 0
+    with pa.OSFile(str(spool)) as stream:
+        for batch in pa.ipc.open_stream(stream):
+            yield pa.table(batch.filter(keep.slice(start, len(batch))))
+            start += len(batch)
+
+
+def _write(path: Path, schema: pa.Schema, tables: Iterable[pa.Table]) -> None:
+    with pa.OSFile(str(path), "wb") as out, pa.ipc.new_stream(out, schema) as writer:
+        for table in tables:
+            if table.num_rows:
+                writer.write_table(table)

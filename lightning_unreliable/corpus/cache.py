@@ -1,0 +1,44 @@
+"""A corpus in the cache is two Arrow files, row for row: its text, and its other columns."""
+
+import json
+import shutil
+from collections.abc import Callable
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import xxhash
+
+from lightning_unreliable.storage import cache_folder, cached_table
+
+
+def cached_corpus(
+    key: object, write: Callable[[Path, Path, Path], None]
+) -> tuple[tuple[Path, Path], dict[str, Any]]:
+    """The two files for `key`, and what `write(text, facts, scratch)` stored in the second one's metadata."""
+    folder = cache_folder("corpora").absolute() / xxhash.xxh3_128_hexdigest(ascii((_reader(), key)).encode())
+    files = folder / "text.arrow", folder / "facts.arrow"
+
+    def build(missing: Path, draft: Path) -> None:
+        """One pass makes both files, whichever was missing or damaged."""
+        # The lock on `missing` makes this folder ours, with whatever a killed process left in it.
+        scratch = missing.with_suffix(".scratch")
+        shutil.rmtree(scratch, ignore_errors=True)
+        scratch.mkdir()
+        try:
+            write(scratch / files[0].name, scratch / files[1].name, scratch)
+            for file in files:
+                (scratch / file.name).replace(draft if file == missing else file)
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
+
+    _, facts = (cached_table(file, partial(build, file)) for file in files)
+    return files, json.loads(facts.schema.metadata[b"corpus"])
+
+
+@cache
+def _reader() -> str:
+    """A digest of this package's code, which serves as the format version: no other release reads the files."""
+    return xxhash.xxh3_128_hexdigest(
+        b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.rglob("*.py"))))
+    )

@@ -1,0 +1,87 @@
+"""What formats share: finding the header among rows of cells, and the articles among several tables."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import reduce
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lightning_unreliable.corpus.columns import is_position
+from lightning_unreliable.corpus.context import Reading
+from lightning_unreliable.corpus.files import File
+from lightning_unreliable.corpus.sites import fold_name
+from lightning_unreliable.errors import InputError
+from lightning_unreliable.terminal import some
+
+# The header is looked for in this many rows from the top.
+TOP_ROWS = 30
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """The column names by which a header is recognised."""
+
+    names: frozenset[str]
+    by_position: bool
+
+    @classmethod
+    def of(cls, usual: Iterable[str], given: Iterable[str | int | None]) -> "Wanted":
+        named = [str(name) for name in given if name not in (None, "")]
+        words = [name for name in named if not is_position(name)]
+        return cls(frozenset(map(fold_name, [*usual, *words])), by_position=words != named)
+
+    def score(self, row: Iterable[str | None]) -> int:
+        return len({fold_name(cell) for cell in row if cell and len(cell) < 200} & self.names)
+
+    def header_row(self, top: Sequence[Sequence[str | None]]) -> int | None:
+        """The row with the most wanted names, which may lie under a title. None if there is no header."""
+        scores = [self.score(row) for row in top]
+        # One such word alone can be an article's cell, or a line of the title above the table.
+        if max(scores, default=0) > 1:
+            return scores.index(max(scores))
+        filled = [sum(bool(cell and cell.strip()) for cell in row) for row in top]
+        first = next((at for at, cells in enumerate(filled) if cells > min(1, max(filled) - 1)), None)
+        return (
+            first
+            if first is not None and scores[first] and not (self.by_position and filled[first] > 1)
+            else None
+        )
+
+
+def column_names(header: Sequence[str | None] | None, width: int) -> list[str]:
+    """The header's cells, or the positions where there is no header."""
+    if header is None:
+        return [str(position + 1) for position in range(width)]
+    return [(cell or "").strip() for cell in header[:width]]
+
+
+def holds_values(rows: pa.Table, header: Sequence[str | None] | None) -> pa.ChunkedArray:
+    """False for blank rows, and for the header where it comes again in files that were joined."""
+    filled = reduce(
+        pc.or_, (pc.match_substring_regex(cells, r"\S").fill_null(False) for cells in rows.columns)
+    )
+    if header is None:
+        return filled
+    same = (
+        pc.equal(cells.fill_null(""), name or "") for cells, name in zip(rows.columns, header, strict=True)
+    )
+    return pc.and_not(filled, reduce(pc.and_, same)) if rows.num_columns > 1 else filled
+
+
+def choose_table(file: File, names: Sequence[str], score: Callable[[str], int], reading: Reading) -> str:
+    """The sheet or database table to read: the one asked for, or the only one that looks right."""
+    if picked := reading.pick(names, file.name):
+        return picked
+    if len(names) == 1:
+        return names[0]
+    likely = [name for name in names if score(name) > 1]
+    if len(likely) != 1:
+        raise InputError(
+            f"{file.name} holds {len(names)} tables, and their columns do not show which to read. "
+            f"Give --data.subset one of: {some(likely or names, 20)}."
+        )
+    reading.note(
+        f"{file.basename}: read {likely[0]}, not {some(name for name in names if name != likely[0])}"
+    )
+    return likely[0]

@@ -1,0 +1,111 @@
+"""JSON and JSON Lines, parsed as a stream, so that a file can be larger than memory."""
+
+import itertools
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lightning_unreliable.corpus.cells import cell_text
+from lightning_unreliable.corpus.context import BATCH_ROWS, JSON_DEPTH, Reading
+from lightning_unreliable.corpus.files import File
+from lightning_unreliable.corpus.formats.grid import Wanted
+from lightning_unreliable.corpus.formats.text import as_utf8, cause, parser
+from lightning_unreliable.errors import InputError
+
+OBJECT_BYTES = 256 << 20
+
+
+def read(file: File, wanted: Wanted, reading: Reading) -> Iterator[pa.Table]:
+    keys: dict[str, None] = {}  # a key that later records lack is still a column
+    number = 0
+    for records in _records(file, reading):
+        _check_depth(file, records, number)
+        if (
+            not number
+            and len(records) == 1
+            and (table := _inner_table(dict(records[0].as_py() or ()), wanted))
+        ):
+            yield from map(pa.table, table.to_batches(BATCH_ROWS))
+            return
+        number += len(records)
+        names = records.keys.dictionary_encode()
+        codes = {name: code for code, name in enumerate(names.dictionary.to_pylist())}
+        keys |= dict.fromkeys(codes)
+        # places[key, record] is where that value lies among the batch's values, or -1.
+        places = np.full((len(codes) + 1, len(records)), -1, np.int32)
+        owners = np.repeat(np.arange(len(records)), np.diff(records.offsets))
+        places[names.indices.to_numpy(), owners] = np.arange(len(owners))
+        found = {key: places[codes.get(key, -1)] for key in keys}
+        yield pa.table({key: records.items.take(pa.array(at, mask=at < 0)) for key, at in found.items()})
+
+
+def _records(file: File, reading: Reading) -> Iterator[pa.MapArray]:
+    """Each record as a map of text, so that no type is guessed and no late key is missed."""
+    with as_utf8(file, reading, any_line_ends=True) as path, parser() as database:
+        try:
+            relation = database.read_json(
+                path,
+                records="false",
+                columns={"record": "MAP(VARCHAR, VARCHAR)"},
+                maximum_object_size=OBJECT_BYTES,
+                compression="uncompressed",
+                hive_partitioning=False,
+            )
+            for batch in relation.to_arrow_reader(BATCH_ROWS):
+                yield batch["record"]
+        except (duckdb.Error, OSError) as error:
+            problem = cause(error)[:200]
+            if "maximum_object_size" in problem:
+                problem = f"one object is over the limit of {OBJECT_BYTES >> 20} MB"
+            elif problem.startswith("Malformed"):  # here DuckDB counts one record too far
+                problem = re.sub(
+                    r"(line|record/value) (\d+)", lambda m: f"record {max(int(m[2]) - 1, 1)}", problem
+                )
+            raise InputError(
+                f"{file.name} cannot be read as JSON: {problem}. Correct it, or save the articles again as an "
+                "array of objects or as one object a line."
+            ) from error
+
+
+def _check_depth(file: File, records: pa.MapArray, before: int) -> None:
+    values = records.items  # a nested value arrives as its JSON text
+    nested = pc.or_(pc.starts_with(values, "["), pc.starts_with(values, '{"')).fill_null(False)
+    if not nested.true_count:
+        return
+    bare = pc.replace_substring_regex(values.filter(nested), r'"(?:[^"\\]|\\.)*"|[^][{}"]+', "")
+    for at, brackets in zip(pc.indices_nonzero(nested).to_pylist(), bare.to_pylist(), strict=True):
+        steps = ((char in "[{") - (char in "]}") for char in brackets)
+        if len(brackets) > JSON_DEPTH and any(depth >= JSON_DEPTH for depth in itertools.accumulate(steps)):
+            raise InputError(
+                f"{file.name}, record {before + np.searchsorted(records.offsets, at, 'right'):,}: it is nested more "
+                f"than {JSON_DEPTH} deep, which is the limit. Save the articles as flat objects."
+            )
+
+
+def _inner_table(record: dict[str, str | None], wanted: Wanted) -> pa.Table | None:
+    """The table inside a file that is one object, or None if that object is itself an article."""
+    inner: dict[str, Any] = {}
+    for key, text in record.items():
+        with suppress(ValueError):
+            inner |= {key: json.loads(text)} if text and text[0] in "[{" else {}
+    if wanted.score(record) and len(inner) == len(record):
+        # {column: {row: value}} as pandas writes by default, or {column: [values]}
+        columns = {key: dict(enumerate(v)) if isinstance(v, list) else v for key, v in inner.items()}
+        order = dict.fromkeys(row for column in columns.values() for row in column)
+        rows = [{key: column.get(row) for key, column in columns.items()} for row in order]
+    else:  # {"articles": [...]}
+        lists = [
+            v for v in inner.values() if isinstance(v, list) and v and all(isinstance(row, dict) for row in v)
+        ]
+        if len(lists) != 1 or wanted.score(lists[0][0]) <= wanted.score(record):
+            return None
+        [rows] = lists
+    keys = dict.fromkeys(key for row in rows for key in row)
+    return pa.table({key: [cell_text(row.get(key)) for row in rows] for key in keys})

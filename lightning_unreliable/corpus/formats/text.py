@@ -1,0 +1,91 @@
+"""What the formats of text share: decoding, and DuckDB as their parser."""
+
+import codecs
+import glob
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache, partial
+from pathlib import Path
+
+import chardet
+import duckdb
+
+from lightning_unreliable.corpus.context import Reading
+from lightning_unreliable.corpus.files import File
+from lightning_unreliable.errors import InputError
+
+ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
+SAMPLE_BYTES = 1 << 18
+
+
+@contextmanager
+def as_utf8(file: File, reading: Reading, *, any_line_ends: bool) -> Iterator[str]:
+    """A path, as DuckDB takes it, to the file's text in UTF-8 with line feeds."""
+    encoding = _encoding(file, reading)
+    if encoding == "utf-8" and any_line_ends:
+        yield glob.escape(file.path)  # DuckDB takes a path for a glob
+        return
+    copy = reading.scratch_file()
+    try:
+        with (
+            Path(file.path).open(encoding=encoding) as text,
+            copy.open("w", encoding="utf-8", newline="") as out,
+        ):
+            shutil.copyfileobj(text, out, 1 << 20)
+    except UnicodeError as error:
+        raise InputError(
+            f"{file.name} is not valid {encoding} text throughout: {error.args[-1]}. "
+            "Name its encoding with --data.encoding, or save it as UTF-8."
+        ) from error
+    yield glob.escape(str(copy))
+    copy.unlink()
+
+
+def _encoding(file: File, reading: Reading) -> str:
+    if reading.options.encoding:
+        name = codecs.lookup(reading.options.encoding).name
+        return "utf-8-sig" if name == "utf-8" else name
+    with Path(file.path).open("rb") as stream:
+        # ASCII reads the same in every candidate, so the sample is the first block that is more than that.
+        blocks = iter(partial(stream.read, SAMPLE_BYTES), b"")
+        sample = next((block for block in blocks if not block.isascii() or b"\0" in block), None)
+    if sample is None:
+        return "utf-8"
+    found = chardet.detect(sample, include_encodings=ENCODINGS, max_bytes=SAMPLE_BYTES)["encoding"]
+    if found is None:
+        raise InputError(
+            f"{file.name} does not look like text. Give it the ending of its real format, or name its "
+            "encoding with --data.encoding."
+        )
+    name = codecs.lookup(found).name
+    if name == "cp1252":
+        reading.note(
+            "text that is not Unicode was read as Windows-1252; --data.encoding names another encoding"
+        )
+    return name
+
+
+def parser() -> duckdb.DuckDBPyConnection:
+    return _database(os.getpid()).cursor()
+
+
+@cache
+def _database(process: int) -> duckdb.DuckDBPyConnection:
+    """One for each process, as a connection does not survive a fork. It never installs an extension."""
+    return duckdb.connect(
+        config={
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "threads": 1,
+            "temp_directory": "",
+        }
+    )
+
+
+def cause(error: Exception) -> str:
+    """The first line of DuckDB's message, without the path that it was given."""
+    line = str(error).partition("\n")[0].removeprefix("Invalid Input Error: ")
+    return re.sub(r' (?:in |while reading )?file ".*?"', "", line).rstrip(". ")

@@ -1,0 +1,39 @@
+"""The corpora that are recognised as they were downloaded."""
+
+from dataclasses import asdict
+
+from lightning_unreliable.corpus import formats
+from lightning_unreliable.corpus.columns import LAST_LABEL_NAMES, NAMES
+from lightning_unreliable.corpus.context import Reading
+from lightning_unreliable.corpus.layouts import fakenewsnet, nela, saved, tables
+from lightning_unreliable.corpus.sites import fold_name
+from lightning_unreliable.corpus.sources import Layout, Plan, Source, labels_by_name, parts_by_name
+
+# Known by their files: each function moves the files that are its own from `plan.files` to `plan.sources`.
+CLAIMS = (saved.claim, fakenewsnet.claim, nela.claim, tables.claim_liar)
+# Known by their columns, whatever the format.
+LAYOUTS = (*nela.LAYOUTS, tables.RECOVERY, tables.FAKEDDIT)
+
+
+def add_sources(plan: Plan, reading: Reading) -> None:
+    """Turn the plan's files into sources."""
+    given = [*asdict(reading.options.columns).values(), *asdict(reading.preferred).values()]
+    wanted = formats.Wanted.of(
+        [*(name for names in NAMES.values() for name in names), *LAST_LABEL_NAMES], given
+    )
+    for claim in CLAIMS:
+        claim(plan, wanted, reading)
+    files = list(filter(formats.is_table, plan.files))
+    names = [file.name for file in files]
+    plan.sources += [
+        Source(file.name, formats.read_file(file, wanted, reading), label=label, part=part)
+        for file, label, part in zip(files, labels_by_name(names), parts_by_name(names), strict=True)
+    ]
+
+
+def recognise(columns: list[str]) -> Layout:
+    """The layout of a table with these columns, or the empty one."""
+    present = set(map(fold_name, columns))
+    return next(
+        (layout for layout in LAYOUTS if present.issuperset(map(fold_name, layout.signature))), Layout()
+    )

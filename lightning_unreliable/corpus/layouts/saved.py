@@ -1,0 +1,55 @@
+"""Folders that a program wrote: our own `split` command, or `datasets`' save_to_disk."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from lightning_unreliable.corpus import formats
+from lightning_unreliable.corpus.articles import PARTS
+from lightning_unreliable.corpus.context import Reading
+from lightning_unreliable.corpus.files import File
+from lightning_unreliable.corpus.labels import fold_label
+from lightning_unreliable.corpus.sources import Layout, Plan, Source
+from lightning_unreliable.storage import VERSION_KEY, check_version
+
+MANIFEST_VERSION = 1
+_NOT_ARTICLES = {
+    "manifest.json",
+    "state.json",
+    "dataset_info.json",
+    "dataset_infos.json",
+    "dataset_dict.json",
+}
+
+
+def claim(plan: Plan, wanted: formats.Wanted, reading: Reading) -> None:
+    by_name = {file.name: file for file in plan.files}
+    for file in by_name.values():
+        folder = file.name.removesuffix(file.basename)
+        is_map_result = file.basename.startswith("cache-") and f"{folder}state.json" in by_name
+        if is_map_result or (file.basename in _NOT_ARTICLES and not file.named):
+            plan.take([file])
+        if file.basename == "manifest.json" and (manifest := _manifest(file)):
+            parts = {part: by_name[name] for part in PARTS if (name := f"{folder}{part}.parquet") in by_name}
+            plan.take(parts.values())
+            plan.synthetic |= bool(manifest["corpus"].get("synthetic"))
+            plan.domains |= manifest["corpus"].get("domains", {})
+            layout = Layout(
+                "a split", codes={"label": {fold_label(name): name for name in manifest["classes"]}}
+            )
+            for part, member in parts.items():
+                plan.sources.append(
+                    Source(member.name, formats.read_file(member, wanted, reading), layout, part=part)
+                )
+
+
+def _manifest(file: File) -> dict[str, Any] | None:
+    """The manifest of a split, or None if another program wrote this file."""
+    try:
+        manifest = json.loads(Path(file.path).read_bytes())
+    except (OSError, ValueError, RecursionError):
+        return None
+    if not isinstance(manifest, dict) or not {VERSION_KEY, "corpus", "classes"} <= manifest.keys():
+        return None
+    check_version(Path(file.name), manifest[VERSION_KEY], MANIFEST_VERSION)
+    return manifest
