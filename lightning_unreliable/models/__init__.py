@@ -11,14 +11,16 @@ if TYPE_CHECKING:
     from lightning_unreliable.models.files import load_classifier as load_classifier
     from lightning_unreliable.models.fine_tuned import PairClassifier as PairClassifier
     from lightning_unreliable.models.fine_tuned import TitleClassifier as TitleClassifier
+    from lightning_unreliable.models.frozen import FrozenClassifier as FrozenClassifier
 
 # Imported on first use, so that the encoder needs no Lightning.
 __getattr__ = lazy_names(
     __name__,
     {
-        "Classifier": "classifier",
+        "Classifier": "files",  # which imports every subclass, so that the CLI knows their names
         "Encoder": "encoder",
         "export": "files",
+        "FrozenClassifier": "frozen",
         "load_classifier": "files",
         "PairClassifier": "fine_tuned",
         "TitleClassifier": "fine_tuned",

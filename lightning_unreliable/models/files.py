@@ -9,14 +9,20 @@ from lightning_unreliable.errors import InputError
 from lightning_unreliable.models.classifier import Classifier
 from lightning_unreliable.models.encoder import takes_token_types
 from lightning_unreliable.models.fine_tuned import PairClassifier, TitleClassifier
+from lightning_unreliable.models.frozen import FrozenClassifier
 from lightning_unreliable.splits.files import require_unused
 from lightning_unreliable.storage import replacing
 
-MODELS: dict[str, type[Classifier]] = {model.__name__: model for model in (TitleClassifier, PairClassifier)}
+MODELS: dict[str, type[Classifier]] = {
+    model.__name__: model for model in (TitleClassifier, PairClassifier, FrozenClassifier)
+}
 
 
 def load_classifier(path: Path | str) -> Classifier:
-    """The model of a checkpoint, or the best one of a run's folder, in eval mode. Nothing is downloaded."""
+    """The model of a checkpoint, or the best one of a run's folder, in eval mode.
+
+    Only a frozen model needs its original encoder.
+    """
     checkpoint = read_checkpoint(find_checkpoint(path))
     if (model := MODELS.get(checkpoint[KEY].get("model"))) is None:
         raise InputError(
@@ -29,6 +35,11 @@ def load_classifier(path: Path | str) -> Classifier:
 
 def export(classifier: Classifier, folder: Path | str) -> None:
     """Write the weights, and a tokenizer that gives the ids and token types that the model was trained on."""
+    if isinstance(classifier, FrozenClassifier):
+        raise InputError(
+            "A frozen model cannot be exported: transformers has no classifier with a linear head on pooled "
+            "vectors. Use predict, or lightning_unreliable.models.load_classifier in Python."
+        )
     folder = Path(folder).resolve()
     require_unused(folder)
     transformer, tokenizer = classifier.network.transformer, classifier.article_tokenizer

@@ -1,0 +1,146 @@
+"""A frozen encoder with a linear head: it embeds each article once, and then fits any split in seconds."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import StandardScaler
+from torch import Tensor, nn
+
+from lightning_unreliable.checkpoints import FORMAT_VERSION, KEY, own_content
+from lightning_unreliable.datamodules.batches import Batch, Tokens
+from lightning_unreliable.datamodules.splits import SplitDataModule
+from lightning_unreliable.datamodules.tokenizer import ArticleTokenizer
+from lightning_unreliable.errors import InputError
+from lightning_unreliable.models.classifier import Classifier
+from lightning_unreliable.models.frozen_encoder import FrozenEncoder, Pooling
+from lightning_unreliable.storage import VERSION_KEY, check_version
+
+
+class FrozenNetwork(nn.Module):
+    """Maps tokens to logits and vectors. Only the head is in its `state_dict`."""
+
+    def __init__(self, encoder: FrozenEncoder, classes: list[str]) -> None:
+        super().__init__()
+        self.encoder, self.classes = encoder, classes
+        self.head = nn.Linear(encoder.base.config.hidden_size, len(classes))
+
+    def forward(self, tokens: Tokens) -> tuple[Tensor, Tensor]:
+        vectors = self.encoder(tokens)
+        with torch.autocast(vectors.device.type, enabled=False):  # the bias cancels the vectors' large mean
+            return self.head(vectors.to(self.head.weight.dtype)), vectors
+
+
+@dataclass(eq=False, repr=False)
+class FrozenClassifier(Classifier):
+    """Logistic regression on an encoder's standardised vectors. A checkpoint holds the head, and names the encoder."""
+
+    max_length: int = 256
+    pair: bool = True
+    """Whether the body is read after the title."""
+    pooling: Pooling = "mean"
+    """An article's vector is the mean of its tokens' vectors, or the first of them."""
+    layer: int | None = None
+    """The layer that gives the vectors, from 1. The last unless set; later layers are not run."""
+    c: float = 0.01
+    """The inverse strength of the head's L2 penalty, as in scikit-learn."""
+    whole_corpus: bool = True
+    """Have fit also embed the articles that its split leaves out, so that no other seed or strategy has to."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.network: Any
+        if not self.c > 0 or self.pooling not in ("mean", "cls"):
+            raise InputError(
+                f"--model.c must be above 0, and --model.pooling mean or cls. They are {self.c} and {self.pooling}."
+            )
+        self._source = str(Path(self.encoder).absolute()) if Path(self.encoder).is_dir() else self.encoder
+
+    def setup(self, stage: str) -> None:
+        super().setup(stage)
+        data = getattr(self.trainer, "datamodule", None)
+        if stage == "fit":
+            if not isinstance(data, SplitDataModule):
+                raise InputError(
+                    "The head is fitted on a whole training part at once. Pass a DataModule of "
+                    "lightning_unreliable, as in trainer.fit(model, datamodule=SiteSplitDataModule(path))."
+                )
+            self._fit_head(data)
+
+    def teardown(self, stage: str) -> None:
+        self.network.encoder.save()
+
+    def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
+        """`setup` has fitted the head. This one step leads Lightning on to validation and checkpoints."""
+        self.trainer.should_stop = True
+        return self(batch.tokens)[0].sum() * 0
+
+    def configure_optimizers(self) -> Any:
+        return torch.optim.SGD(self.parameters(), lr=0)
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        own_content(checkpoint).update(
+            model=type(self).__name__,
+            trained_on=self.trained_on,
+            tokenizer=self.article_tokenizer.to_dict(),
+            classes=self.classes,
+            encoder={"source": self._source, "digest": self.network.encoder.digest},
+        )
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        own = checkpoint.get(KEY, {})
+        check_version(Path("The checkpoint"), own.get(VERSION_KEY), FORMAT_VERSION)
+        self.trained_on = own["trained_on"]
+        self._require_own_split()
+        self.article_tokenizer = ArticleTokenizer(**own["tokenizer"])
+        if not Path(self.encoder).is_dir():
+            self._source = own["encoder"]["source"]
+        self._build(own["classes"])
+        if self.network.encoder.digest != own["encoder"]["digest"]:
+            raise InputError(
+                f"The encoder {self._source} has changed since this head was fitted on it. Restore the encoder, "
+                "or fit again."
+            )
+        self.load_state_dict(checkpoint["state_dict"])
+
+    def _adopt(self, network: Any) -> None:
+        self._build(network.classes)
+
+    def _build(self, classes: list[str]) -> None:
+        with self._loading_encoder():
+            super()._adopt(FrozenNetwork(FrozenEncoder(self._source, self.pooling, self.layer), classes))
+
+    def _fit_head(self, data: SplitDataModule) -> None:
+        train = data.parts["train"]
+        vectors = self._embed(data, train, keep=True)
+        others = (
+            np.arange(len(data.corpus)) if self.whole_corpus else np.concatenate(list(data.parts.values()))
+        )
+        self._embed(data, np.setdiff1d(others, train), keep=False)
+        scaler = StandardScaler().fit(vectors := vectors.astype(np.float64))
+        labels = np.searchsorted(self.classes, data.split.labels[train].astype(str))
+        model = LogisticRegression(C=self.c, max_iter=1000).fit(scaler.transform(vectors), labels)
+        weight, bias = model.coef_ / scaler.scale_, model.intercept_
+        bias = bias - weight @ scaler.mean_
+        if len(self.classes) == 2:
+            weight, bias = np.concatenate([-weight, weight]) / 2, np.concatenate([-bias, bias]) / 2
+        self.network.head.load_state_dict({"weight": torch.tensor(weight), "bias": torch.tensor(bias)})
+
+    def _embed(self, data: SplitDataModule, rows: np.ndarray, keep: bool) -> np.ndarray:
+        """Each process embeds a share of the rows, and gets all vectors: nodes need not share a cache."""
+        trainer, tokens = self.trainer, data.tokens()
+        assert tokens
+        shares = [rows[rank :: trainer.world_size] for rank in range(trainer.world_size)]
+        size, device = data.eval_batch_size or data.batch_size, trainer.strategy.root_device
+        with trainer.precision_plugin.forward_context():
+            own = self.network.encoder.embed_rows(tokens, shares[trainer.global_rank], size, device, keep)
+        if trainer.world_size == 1:
+            return own
+        vectors = np.empty((len(rows) if keep else 0, own.shape[1]), own.dtype)
+        for rank in range(trainer.world_size):
+            vectors[rank :: trainer.world_size] = trainer.strategy.broadcast(own, src=rank)
+        self.network.encoder.save()
+        return vectors
