@@ -30,6 +30,7 @@ DECOMPRESSORS: dict[str, Callable[[str], Any]] = {
     ".zst": partial(pa.input_stream, compression="zstd"),
 }
 _SHORT_FORMS = {".tgz": ".gz", ".tbz2": ".bz2", ".txz": ".xz"}
+_MEDIA = (".gif", ".jpeg", ".jpg", ".mp4", ".png", ".webp")  # beside multimodal corpora, by the gigabyte
 SUFFIXES = {".zip", ".tar", *DECOMPRESSORS, *_SHORT_FORMS}
 
 # A member's name, the size that it declares, and its bytes: None for a folder.
@@ -127,11 +128,14 @@ def _members(file: File) -> Iterator[Member]:
             yield stem, 0, stream
             return
         with tarfile.open(fileobj=stream, mode="r|") as tar:
-            for entry in tar:
+            while entry := tar.next():
+                tar.members.clear()  # type: ignore[attr-defined]  # or it remembers a million entries
                 if (entry.isfile() or entry.isdir()) and (name := _inside(file, entry.name, entry.isdir())):
                     yield name, entry.size, tar.extractfile(entry)
 
 
 def _inside(archive: File, member: str, is_folder: bool) -> str | None:
     parts = [part for part in member.replace("\\", "/").split("/") if part not in ("", ".", "..")]
-    return None if any(map(is_clutter, parts)) else "/".join([archive.name, *parts, *[""] * is_folder])
+    if any(map(is_clutter, parts)) or member.lower().endswith(_MEDIA):
+        return None
+    return "/".join([archive.name, *parts, *[""] * is_folder])

@@ -27,6 +27,7 @@ from lightning_unreliable.errors import InputError
 from lightning_unreliable.terminal import some
 
 TEXT = pa.schema({"title": pa.string(), "body": pa.string()})
+LEAST_BATCH_ROWS = 128
 NO_TEXT = "no title or body"
 REPEATED = "in a file that only repeats others"
 
@@ -128,7 +129,7 @@ def _settle(facts: pa.Table, reader: Rows) -> tuple[pa.Table, dict[str, Any]]:
     if dates.impossible.true_count:
         examples = sorted(facts["date"].filter(dates.impossible).unique().to_pylist())
         shown = some((example[:40] for example in examples), 3)
-        reading.note(f"{dates.impossible.true_count:,} impossible dates are null: {shown}")
+        reading.note(f"impossible dates, made null: {dates.impossible.true_count:,} ({shown})")
     facts = _set(facts, date=dates.days)
 
     repeats = identity.repeated_sources(facts)
@@ -229,6 +230,12 @@ def _filtered(spool: Path, keep: pa.Array) -> Iterator[pa.Table]:
 
 def _write(path: Path, schema: pa.Schema, tables: Iterable[pa.Table]) -> None:
     with pa.OSFile(str(path), "wb") as out, pa.ipc.new_stream(out, schema) as writer:
+        held: list[pa.Table] = []
         for table in tables:
-            if table.num_rows:
-                writer.write_table(table)
+            held.append(table)
+            # A folder can have a file an article, and a batch an article would slow everything that follows.
+            if sum(map(len, held)) >= LEAST_BATCH_ROWS:
+                writer.write_table(pa.concat_tables(held).combine_chunks())
+                held = []
+        if held:
+            writer.write_table(pa.concat_tables(held).combine_chunks())

@@ -30,7 +30,7 @@ def fold_label(value: object) -> str:
     >>> [fold_label(value) for value in (" Fake ", True, "1.0", "NA")]
     ['fake', 'true', '1', '']
     """
-    text = unicodedata.normalize("NFKC", cell_text(value)).strip().lower()
+    text = unicodedata.normalize("NFKC", cell_text(value)).strip().rstrip(".").lower()
     return "" if text in ("na", "n/a", "nan", "null") else re.sub(r"^(-?\d+)\.0+$", r"\1", text)
 
 

@@ -99,12 +99,12 @@ class _Found:
 
 
 def _find(source: Any, options: ReadOptions) -> _Found:
-    paths = [source] if isinstance(source, str | os.PathLike) else source
+    given = [source] if isinstance(source, str | os.PathLike) else source
     if not (
-        isinstance(paths, list | tuple) and paths and all(isinstance(p, str | os.PathLike) for p in paths)
+        isinstance(given, list | tuple) and given and all(isinstance(p, str | os.PathLike) for p in given)
     ):
         return _Found(memory.NAME, memory.stamp(source), lambda *_: Plan(sources=memory.sources(source)))
-    paths = list(map(os.fspath, paths))
+    paths = [str(os.fspath(path)) for path in given]
     if paths == [DEMO]:  # a folder of that name is ./demo
         return _Found(DEMO, DEMO, lambda *_: Plan(sources=memory.sources(demo.generate()), synthetic=True))
     remote = [path for path in paths if hub.is_hub_name(path)]

@@ -93,6 +93,7 @@ class Rows:
             and "label" not in positions
             and (reading.labelled or bool(self.plan.label_files))
         )
+        by_site &= reading.labelled or "site" in positions
         if by_site and "site" not in positions:
             raise header.lacks("for the site, which labels by site need", "Name it with --data.columns.site.")
         if not by_site and "label" not in positions and not source.label and reading.labelled:

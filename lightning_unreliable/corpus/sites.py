@@ -58,6 +58,7 @@ def domain_of(url: str) -> str | None:
     return domain + match["path"] if domain == "medium.com" and len(match["path"]) > 1 else domain
 
 
+@lru_cache(maxsize=1 << 12)
 def fold_name(name: str) -> str:
     """A name without its letter case, spaces and punctuation, or the accents of its Latin letters.
 

@@ -16,7 +16,7 @@ from lightning_unreliable.corpus.cells import cell_text
 from lightning_unreliable.corpus.context import BATCH_ROWS, JSON_DEPTH, Reading
 from lightning_unreliable.corpus.files import File
 from lightning_unreliable.corpus.formats.grid import Wanted
-from lightning_unreliable.corpus.formats.text import as_utf8, cause, parser
+from lightning_unreliable.corpus.formats.text import as_utf8, cause, parser, pattern
 from lightning_unreliable.errors import InputError
 
 OBJECT_BYTES = 256 << 20
@@ -51,11 +51,10 @@ def _records(file: File, reading: Reading) -> Iterator[pa.MapArray]:
     with as_utf8(file, reading, any_line_ends=True) as path, parser() as database:
         try:
             relation = database.read_json(
-                path,
+                pattern(path),
                 records="false",
                 columns={"record": "MAP(VARCHAR, VARCHAR)"},
                 maximum_object_size=OBJECT_BYTES,
-                compression="uncompressed",
                 hive_partitioning=False,
             )
             for batch in relation.to_arrow_reader(BATCH_ROWS):

@@ -22,11 +22,11 @@ SAMPLE_BYTES = 1 << 18
 
 
 @contextmanager
-def as_utf8(file: File, reading: Reading, *, any_line_ends: bool) -> Iterator[str]:
-    """A path, as DuckDB takes it, to the file's text in UTF-8 with line feeds."""
+def as_utf8(file: File, reading: Reading, *, any_line_ends: bool) -> Iterator[Path]:
+    """A file with the same text in UTF-8, and with line feeds unless any line ends will do."""
     encoding = _encoding(file, reading)
     if encoding == "utf-8" and any_line_ends:
-        yield glob.escape(file.path)  # DuckDB takes a path for a glob
+        yield Path(file.path)
         return
     copy = reading.scratch_file()
     try:
@@ -40,7 +40,7 @@ def as_utf8(file: File, reading: Reading, *, any_line_ends: bool) -> Iterator[st
             f"{file.name} is not valid {encoding} text throughout: {error.args[-1]}. "
             "Name its encoding with --data.encoding, or save it as UTF-8."
         ) from error
-    yield glob.escape(str(copy))
+    yield copy
     copy.unlink()
 
 
@@ -66,6 +66,11 @@ def _encoding(file: File, reading: Reading) -> str:
             "text that is not Unicode was read as Windows-1252; --data.encoding names another encoding"
         )
     return name
+
+
+def pattern(path: Path) -> str:
+    """DuckDB takes every path for a glob."""
+    return glob.escape(str(path))
 
 
 def parser() -> duckdb.DuckDBPyConnection:

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from itertools import groupby
 from pathlib import Path
 
 import pyarrow as pa
@@ -48,9 +49,11 @@ def claim(plan: Plan, wanted: formats.Wanted, reading: Reading) -> None:
     folders = {match["folder"]: match for match in matches.values()}
     contents = {match["folder"]: file for file, match in matches.items() if match["rest"] == CONTENT}
     if dead := len(folders) - len(contents):
-        reading.note(f"{dead:,} folders have no {CONTENT}: their links were dead")
-    articles = [(match, contents.get(folder)) for folder, match in folders.items()]
-    plan.sources.append(Source(next(iter(folders)).rsplit("/", 2)[0], _crawl(articles), LAYOUT))
+        reading.note(f"dead links, whose folders have no {CONTENT}: {dead:,}")
+    for root, group in groupby(folders, lambda folder: folder.rsplit("/", 2)[0]):
+        plan.sources.append(
+            Source(root, _crawl([(folders[name], contents.get(name)) for name in group]), LAYOUT)
+        )
 
 
 def _crawl(articles: list[tuple[re.Match[str], File | None]]) -> Iterator[pa.Table]:

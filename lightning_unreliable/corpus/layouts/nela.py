@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from itertools import groupby
 from pathlib import Path
 
 import pyarrow as pa
@@ -40,7 +41,8 @@ def claim(plan: Plan, wanted: formats.Wanted, reading: Reading) -> None:
         if any(file.basename == "articles.db" for file in plan.files):
             reading.note("read articles.db, not the text files, which hold the same articles")
         else:
-            plan.sources.append(Source(texts[0].name.rsplit("/", 3)[0], _texts(texts), OF_2018))
+            trees = groupby(texts, lambda file: file.name.rsplit("/", 3)[0])
+            plan.sources += [Source(root, _texts(list(tree)), OF_2018) for root, tree in trees]
     candidates = [file for file in plan.files if _LABEL_FILE.search(file.basename)]
     if labels := [file for file in candidates if not _has_text(file, wanted, reading)]:
         plan.take(labels)
@@ -92,8 +94,9 @@ def label_codes(column: str, for_nela: bool) -> tuple[str, Codes]:
 def _has_text(file: File, wanted: formats.Wanted, reading: Reading) -> bool:
     with closing(formats.read_file(file, wanted, reading)) as tables:
         names = next(tables, pa.table({})).column_names
-    given = [str(name) for name in (reading.options.columns.title, reading.options.columns.body) if name]
-    return bool(formats.Wanted.of([*NAMES["title"], *NAMES["body"]], given).score(names))
+    given = reading.options.columns
+    text = formats.Wanted.of([*NAMES["title"], *NAMES["body"]], [given.title, given.body])
+    return text.by_position or text.score(names) > 0
 
 
 def _is_text_file(file: File) -> bool:
