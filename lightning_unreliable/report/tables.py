@@ -1,0 +1,98 @@
+"""A table for the terminal, for Markdown and for LaTeX. Its text stays text in each."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from lightning_unreliable.terminal import aligned, printable
+
+_MARKDOWN = re.compile(r"[\\`*_\[\]<>|&~$#!@]")
+_LATEX = {
+    **{character: f"\\{character}" for character in "&%$#_{}"},
+    **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
+    **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"},
+    # After a line break these would be read as its options.
+    **{"[": "{[}", "]": "{]}", "*": "{*}"},
+}
+
+
+@dataclass(frozen=True)
+class Value:
+    """A number, with its interval beneath it or beside it."""
+
+    text: str
+    interval: str = ""
+    clear: bool = False
+    """Whether the interval of a difference leaves out zero."""
+
+    def __str__(self) -> str:
+        return f"{self.text} {self.interval}".strip()
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    """Names its files."""
+    title: str
+    caption: str
+    heading: Sequence[str]
+    rows: Sequence[Sequence[str | Value]]
+    labels: int = 1
+    """How many columns hold words, and so align to the left."""
+
+    def text(self) -> str:
+        lines = aligned([self.heading, *([str(cell) for cell in row] for row in self.rows)])
+        return f"{self.title}\n{lines}"
+
+    def markdown(self) -> str:
+        r"""A GitHub table beneath its caption.
+
+        >>> print(Table("t", "Sites.", "", ["site", "n"], [["a|b", Value("1")]]).markdown(), end="")
+        **Sites.**
+        <BLANKLINE>
+        | site | n |
+        |---|---:|
+        | a\|b | 1 |
+        """
+
+        def line(row: Sequence[str | Value]) -> str:
+            return f"| {' | '.join(str(c) if isinstance(c, Value) else _markdown(c) for c in row)} |"
+
+        rule = "|" + "---|" * self.labels + "---:|" * (len(self.heading) - self.labels)
+        caption = f"**{_markdown(self.title)}** {_markdown(self.caption)}".strip()
+        return "\n".join([caption, "", line(self.heading), rule, *map(line, self.rows), ""])
+
+    def latex(self) -> str:
+        """A float for `\\input`. It needs the package booktabs."""
+
+        def line(row: Sequence[str | Value]) -> str:
+            return " & ".join(map(_latex_cell, row)) + r" \\"
+
+        columns = "l" * self.labels + "r" * (len(self.heading) - self.labels)
+        opening = [r"\begin{table*}", r"\centering\small", rf"\begin{{tabular}}{{{columns}}}", r"\toprule"]
+        body = [line(self.heading), r"\midrule", *map(line, self.rows), r"\bottomrule", r"\end{tabular}"]
+        caption = rf"\caption{{{_latex(f'{self.title} {self.caption}')}}}"
+        return "\n".join([*opening, *body, caption, rf"\label{{tab:{self.name}}}", r"\end{table*}", ""])
+
+
+def _one_line(text: str) -> str:
+    return printable(" ".join(text.split()))
+
+
+def _markdown(text: str) -> str:
+    return _MARKDOWN.sub(r"\\\g<0>", _one_line(text))
+
+
+def _latex(text: str) -> str:
+    return _one_line(text).translate(str.maketrans(_LATEX))
+
+
+def _latex_cell(cell: str | Value) -> str:
+    if isinstance(cell, str):
+        return _latex(cell)
+    text, interval = (_latex(piece).replace("-", "$-$") for piece in (cell.text, cell.interval))
+    return (
+        rf"\begin{{tabular}}[t]{{@{{}}r@{{}}}}{text}\\\scriptsize {interval}\end{{tabular}}"
+        if interval
+        else text
+    )

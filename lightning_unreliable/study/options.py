@@ -1,0 +1,147 @@
+"""The options of a study, and the models that it knows by name."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from lightning_unreliable.corpus import ReadOptions
+from lightning_unreliable.errors import InputError
+from lightning_unreliable.splits import SplitOptions, options_for, resolve_options
+from lightning_unreliable.terminal import some
+
+MOST_SEEDS = 1000
+# A name becomes a folder, also on file systems that ignore case.
+_NAME = re.compile(r"[a-z0-9][a-z0-9_+-]{0,47}")
+
+
+@dataclass(kw_only=True, eq=False)
+class CorpusOptions(ReadOptions):
+    """A corpus, and how to read it."""
+
+    path: str | list[str] = "demo"
+    """A file, folder, archive or glob, or a list of them; demo is the synthetic corpus."""
+
+
+@dataclass(kw_only=True, eq=False)
+class DataOptions(SplitOptions, CorpusOptions):
+    """The study's corpus. An option of the splits goes to the strategies that it applies to."""
+
+
+@dataclass(kw_only=True)
+class FitOptions:
+    """What `fit` is given."""
+
+    configs: list[str] = field(default_factory=list)
+    """Configs, stacked in this order, such as [ddp.yaml]."""
+    options: dict[str, Any] = field(default_factory=dict)
+    """Options without their dashes, such as '{trainer.max_epochs: 1}'."""
+
+
+@dataclass(kw_only=True)
+class Recipe(FitOptions):
+    """One model of a study: a probe with its options, or what `fit` is given."""
+
+    probe: Literal["majority", "logistic"] | None = None
+    """The probe to fit, in place of a neural model."""
+    strategies: list[str] | None = None
+    """Run it under only these of the study's strategies."""
+
+
+RECIPES = {
+    "majority": Recipe(probe="majority"),
+    "probe": Recipe(probe="logistic", options={"input": "title"}),
+    "probe_pair": Recipe(probe="logistic", options={"input": "pair"}),
+    "frozen_title": Recipe(configs=["frozen.yaml"], options={"model.pair": False}),
+    "frozen": Recipe(configs=["frozen.yaml"]),
+    "title": Recipe(configs=["site_split.yaml"]),
+    "pair": Recipe(configs=["site_split.yaml", "pair.yaml"]),
+}
+
+
+@dataclass(kw_only=True)
+class StudyOptions:
+    """What a study runs and compares."""
+
+    data: DataOptions = field(default_factory=DataOptions)
+    """The corpus and its splits, which all models share."""
+    models: list[str] = field(default_factory=lambda: ["majority", "probe"])
+    """The models, by name: majority, probe, probe_pair, frozen_title, frozen, title, pair, or your recipes."""
+    recipes: dict[str, Recipe] = field(default_factory=dict)
+    """Models of your own, as in '{slow: {configs: [site_split.yaml], options: {trainer.max_epochs: 9}}}'."""
+    fit: FitOptions = field(default_factory=FitOptions)
+    """Given to every neural model, after its recipe's configs and before its recipe's options."""
+    strategies: list[str] = field(default_factory=lambda: ["random", "site"])
+    """The split strategies."""
+    seeds: int | list[int] = 5
+    """How many seeds, from 0, or a list of them. A seed sets the split and the training."""
+    transfer: dict[str, CorpusOptions] = field(default_factory=dict)
+    """Other corpora to score, as in '{later: {path: 2019.csv}}'. Classes are matched by name."""
+    focus: str | None = None
+    """The strategy whose runs the figures, the site distances and transfer are about. site unless set."""
+    reference: str | None = None
+    """The model that the others are compared with. The first logistic probe unless set."""
+    part: Literal["test", "val"] = "test"
+    """The part that is compared and analysed. Use val for as long as you choose between models."""
+
+    def __post_init__(self) -> None:
+        _require_names("--recipes", self.recipes)
+        _require_names("--transfer", self.transfer)
+        if unknown := [name for name in self.models if name not in RECIPES | self.recipes]:
+            raise InputError(
+                f"There is no model {some(unknown)}. The models are {some(RECIPES | self.recipes, 40)}. "
+                "Define your own under --recipes."
+            )
+        if not 0 < (self.seeds if isinstance(self.seeds, int) else len(self.seeds)) <= MOST_SEEDS:
+            raise InputError(f"--seeds must be a number from 1 to {MOST_SEEDS}, or a list such as '[0, 7]'.")
+        listed = {"models": self.models, "strategies": self.strategies, "seeds": self.seed_list}
+        for name, values in listed.items():
+            if not values or max(Counter[Any](values).values()) > 1:
+                raise InputError(f"--{name} must list at least one, and none twice, not {values}.")
+        for strategy in self.strategies:
+            resolve_options(strategy, min(self.seed_list), options_for(strategy, self.data))
+        for name, recipe in self.chosen.items():
+            if recipe.probe and recipe.configs:
+                raise InputError(f"The recipe {name} has both a probe and configs for fit. Remove one.")
+            for strategy in recipe.strategies or ():
+                resolve_options(strategy)
+            if not self.strategies_of(name):
+                raise InputError(f"The recipe {name} runs under none of --strategies. Add one of its own.")
+        for name, choices in (("focus", self.strategies), ("reference", self.models)):
+            if getattr(self, name) not in (None, *choices):
+                raise InputError(f"--{name} must be one of {some(choices, 40)}, not {getattr(self, name)}.")
+        if self.transfer and self.focus_strategy == "random_label":
+            raise InputError(
+                "Permuted labels do not transfer. Give another --focus, or leave out --transfer."
+            )
+
+    @property
+    def chosen(self) -> dict[str, Recipe]:
+        return {name: (RECIPES | self.recipes)[name] for name in self.models}
+
+    @property
+    def seed_list(self) -> list[int]:
+        return list(range(self.seeds)) if isinstance(self.seeds, int) else self.seeds
+
+    @property
+    def focus_strategy(self) -> str:
+        preferred = [self.focus, "site", "site_time", "given", "time", "random", *self.strategies]
+        return next(name for name in preferred if name and name in self.strategies)
+
+    @property
+    def reference_model(self) -> str:
+        probes = [name for name, recipe in self.chosen.items() if recipe.probe == "logistic"]
+        return self.reference or [*probes, *self.models][0]
+
+    def strategies_of(self, model: str) -> list[str]:
+        own = self.chosen[model].strategies
+        return [name for name in self.strategies if own is None or name in own]
+
+
+def _require_names(option: str, names: Iterable[str]) -> None:
+    for name in names:
+        if not _NAME.fullmatch(str(name)):
+            raise InputError(
+                f"'{name}' in {option} cannot name a folder. Use up to 48 small letters, digits, _, + and -."
+            )
