@@ -7,7 +7,7 @@ from lightning_unreliable.analysis.votes import ENOUGH_ARTICLES
 from lightning_unreliable.audit.evidence import Evidence
 from lightning_unreliable.audit.finding import Finding
 
-Status = Literal["met", "not met", "to do", "unknown"]
+Status = Literal["fine", "concern", "to do", "unknown"]
 
 
 @dataclass(frozen=True)
@@ -21,12 +21,12 @@ class Suggestion:
 def checklist(evidence: Evidence, findings: list[Finding]) -> list[Suggestion]:
     by_check = {finding.check: finding for finding in findings}
 
-    def judged(*checks: str, otherwise: Status = "not met") -> tuple[Status, str]:
+    def judged(*checks: str, otherwise: Status = "concern") -> tuple[Status, str]:
         own = [by_check[check] for check in checks]
         ran = [finding for finding in own if finding.reaches("passed")]
         if failed := [finding for finding in ran if finding.reaches("warning")]:
             return otherwise, " ".join(finding.summary for finding in failed[:2])
-        return ("met", " ".join(f.summary for f in ran[:2])) if ran else ("unknown", own[0].summary)
+        return ("fine", " ".join(f.summary for f in ran[:2])) if ran else ("unknown", own[0].summary)
 
     stages = {
         "Data collection": {
@@ -58,7 +58,7 @@ def checklist(evidence: Evidence, findings: list[Finding]) -> list[Suggestion]:
 def _article_labels(mixed: Finding) -> tuple[Status, str]:
     if not mixed.numbers:
         return "unknown", mixed.summary
-    return "not met" if mixed.numbers["labelled_by_site"] else "met", mixed.summary
+    return "concern" if mixed.numbers["labelled_by_site"] else "fine", mixed.summary
 
 
 def _clean_parts(evidence: Evidence, by_check: dict[str, Finding]) -> tuple[Status, str]:
@@ -66,10 +66,10 @@ def _clean_parts(evidence: Evidence, by_check: dict[str, Finding]) -> tuple[Stat
         return "to do", "The corpus came with no split."
     own = [by_check[check] for check in ("given_sites", "given_copies", "given_days")]
     if found := next((finding for finding in own if finding.reaches("info")), None):
-        return "not met", found.summary
+        return "concern", found.summary
     if skipped := next((finding for finding in own if finding.severity == "skipped"), None):
         return "unknown", skipped.summary
-    return "met", " ".join(finding.summary for finding in own)
+    return "fine", " ".join(finding.summary for finding in own)
 
 
 def _held_out(evidence: Evidence) -> tuple[Status, str]:

@@ -4,6 +4,7 @@ import json
 import logging
 import shlex
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
@@ -19,7 +20,7 @@ from lightning_unreliable.corpus import Corpus, read_corpus
 from lightning_unreliable.errors import InputError
 from lightning_unreliable.probes import Grid, Input, ProbeResult, Probes, run_grid
 from lightning_unreliable.probes.salience import SalientWord, salient_words
-from lightning_unreliable.splits import STRATEGIES, options_for
+from lightning_unreliable.splits import STRATEGIES, options_for, split_corpus
 from lightning_unreliable.text.copies import copy_groups
 from lightning_unreliable.text.sampling import shuffled_rows
 from lightning_unreliable.text.words import take_rows
@@ -110,22 +111,20 @@ class Evidence:
         return excerpt(next(filter(None, (self.corpus.table[name][row].as_py() for name in columns)), ""))
 
     def split_command(self, *strategies: str) -> str | None:
-        """The command that writes a split by the first of these strategies that worked with seed 0."""
-        for strategy in strategies:
-            if (result := self.grid.find("majority", strategy)) and result.runs[0]["seed"] == 0:
-                own, usual = vars(options_for(strategy, self.options)), vars(AuditOptions())
-                options = flags({name: value for name, value in own.items() if value != usual[name]})
-                words = [
-                    "split",
-                    *self.source,
-                    *options,
-                    "--strategy",
-                    strategy,
-                    "--out",
-                    f"{strategy}_split",
-                ]
-                return f"lightning-unreliable {shlex.join(words)}"
-        return None
+        """The command that writes a split by the first of these strategies that the corpus allows."""
+        return next(filter(None, map(self._split_commands.get, strategies)), None)
+
+    @cached_property
+    def _split_commands(self) -> dict[str, str]:
+        commands, usual = {}, vars(AuditOptions())
+        for strategy in ("site_time", "site", "time"):
+            options = options_for(strategy, self.options)
+            with suppress(InputError):
+                split_corpus(self.corpus, strategy, options=options)
+                chosen = flags({name: value for name, value in vars(options).items() if value != usual[name]})
+                words = ["split", *self.source, *chosen, "--strategy", strategy, "--out", f"{strategy}_split"]
+                commands[strategy] = f"lightning-unreliable {shlex.join(words)}"
+        return commands
 
 
 def flags(options: Mapping[str, Any], prefix: str = "--") -> list[str]:

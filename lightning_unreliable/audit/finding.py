@@ -58,7 +58,9 @@ def excerpt(text: str, width: int = 160) -> str:
 
 
 def counted(number: int, noun: str, plural: str | None = None) -> str:
-    """>>> counted(1, "site"), counted(1200, "copy", "copies")
+    """A number with its noun.
+
+    >>> counted(1, "site"), counted(1200, "copy", "copies")
     ('1 site', '1,200 copies')
     """
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"

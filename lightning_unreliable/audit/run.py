@@ -85,7 +85,7 @@ def _sampling(evidence: Evidence) -> list[str]:
         else "The probes and salient words draw on all the articles.",
         f"Boilerplate and self-naming are measured on up to {SITE_SAMPLE} articles a site, against up to "
         f"{REFERENCE_SAMPLE:,} from all sites.",
-        f"Site identity is measured on up to {identity.SITE_SAMPLE} articles from each of the "
+        f"Site identity is measured on up to {SITE_SAMPLE} articles from each of the "
         f"{identity.MOST_SITES} largest sites.",
         "Every other check reads every article.",
     ]

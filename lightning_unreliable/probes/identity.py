@@ -11,10 +11,9 @@ from lightning_unreliable.errors import InputError
 from lightning_unreliable.probes.counts import Input
 from lightning_unreliable.probes.logistic import Tfidf
 from lightning_unreliable.probes.models import Probes
-from lightning_unreliable.text.sampling import site_samples
+from lightning_unreliable.text.sampling import SITE_SAMPLE, site_samples
 
 MOST_SITES = 20
-SITE_SAMPLE = 60
 LEAST_ARTICLES = 10
 
 

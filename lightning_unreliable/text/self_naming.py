@@ -1,7 +1,9 @@
 """Sites that write their own name in their articles."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +18,8 @@ LEAST_SHARE = 0.2
 LEAST_LETTERS = 3
 # "People" and "Time" are words as well as names, and everybody cites CNN.
 LEAST_TIMES_ELSEWHERE = 3
+
+_BETWEEN_LETTERS = "[ .&'\N{RIGHT SINGLE QUOTATION MARK}-]{0,3}"
 
 
 @dataclass(frozen=True)
@@ -48,15 +52,28 @@ def name_pattern(site: str, domain: str | None = None) -> str | None:
     >>> re.sub(name_pattern("chicagosuntimes"), "", "He told the Chicago Sun-Times so.")
     'He told  so.'
     """
-    names = {bare_name(name) for name in (site, domain) if name}
-    spelled = [
-        # \b knows only ASCII in Arrow, and many scripts set no space around a word.
-        rf"\b(?:the ?)?{letters}\b" if name.isascii() else letters
-        for name in sorted(names, key=lambda name: (-len(name), name))
-        if len(name.encode()) >= LEAST_LETTERS
-        for letters in ["[ .&'\N{RIGHT SINGLE QUOTATION MARK}-]{0,3}".join(name)]
-    ]
+    names = sorted({bare_name(name) for name in (site, domain) if name}, key=lambda name: (-len(name), name))
+    spelled = [_spelled(name) for name in names if len(name.encode()) >= LEAST_LETTERS]
     return f"(?i){'|'.join(spelled)}" if spelled else None
+
+
+def _spelled(name: str) -> str:
+    accented = _accented()
+    letters = [f"[{letter}{accented[letter]}]" if letter in accented else letter for letter in name]
+    if not name.isascii():  # Arrow's \b knows only ASCII, and many scripts set no space around a word
+        return _BETWEEN_LETTERS.join(letters)
+    letters[-1] = "(?:{})".format("|".join([rf"{name[-1]}\b", *accented.get(name[-1], "")]))
+    return rf"\b(?:the ?)?{_BETWEEN_LETTERS.join(letters)}"
+
+
+@cache
+def _accented() -> dict[str, str]:
+    """For each letter of a folded name, the Latin, Greek and Cyrillic small letters that fold to it."""
+    letters = defaultdict[str, str](str)
+    for letter in filter(str.islower, map(chr, [*range(0xC0, 0x500), *range(0x1EA0, 0x1F00)])):
+        if (folded := fold_name(letter)) != letter:
+            letters[folded] += letter
+    return dict(letters)
 
 
 def find_self_naming(

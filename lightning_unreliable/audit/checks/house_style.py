@@ -10,7 +10,7 @@ from lightning_unreliable.text.boilerplate import Boilerplate, find_boilerplate,
 from lightning_unreliable.text.self_naming import find_self_naming
 from lightning_unreliable.text.words import joined, take_rows
 
-WARNING_WORDS = 0.2
+WARNING_WORDS = 0.1
 WARNING_SHARE = 0.02
 
 

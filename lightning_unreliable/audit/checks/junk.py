@@ -84,8 +84,8 @@ def damaged_text(evidence: Evidence) -> Finding:
         evidence,
         dict(zip(DAMAGE, marks, strict=True)),
         "No article has masked words, HTML markup or wrongly decoded characters.",
-        "Clean the text the same way for every site. NELA's @ masks cannot be undone: expect a model that "
-        "trained on them to do worse on whole text.",
+        "Clean the text the same way for every site, or a model will learn whose text is damaged. Masks, "
+        "as in NELA-GT, cannot be undone: do not mix masked and whole text in one corpus.",
     )
 
 

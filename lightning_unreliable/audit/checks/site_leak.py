@@ -10,7 +10,7 @@ from lightning_unreliable.probes.identity import identify_sites
 LEAST_POINTS = 0.05
 LEAST_ERRORS = 2.5
 CRITICAL_POINTS = 0.10
-IDENTIFIABLE = 0.2
+IDENTIFIABLE = 0.15
 LABELS_FOLLOW_SITES = 0.9
 
 

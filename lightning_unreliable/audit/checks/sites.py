@@ -7,16 +7,20 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from lightning_unreliable.audit.evidence import Evidence
-from lightning_unreliable.audit.finding import MOST_EXAMPLES, Finding, counted, graded
+from lightning_unreliable.audit.finding import MOST_EXAMPLES, Finding, counted
 from lightning_unreliable.corpus.sites import fold_name
 from lightning_unreliable.terminal import some
 
 FEW_SITES = 3
+UNEVEN = 0.2
 RARELY_MIXED = 0.25
 # More names than this on one domain are a platform's, such as an image host's, and not one outlet's.
 MOST_NAMES = 3
 LEAST_MIRRORED = 5
-_FILLERS = re.compile("^the|for|and|of|news|online")
+WARNING_SHARE = 0.01
+# The weakest evidence: bbc.co.uk is bbc.com, but independent.ie is not independent.co.uk.
+_SIMILAR_NAME = "a similar name"
+_FILLERS = re.compile("^the|for|and|of|online")
 
 
 def concentration(evidence: Evidence) -> Finding:
@@ -38,10 +42,13 @@ def concentration(evidence: Evidence) -> Finding:
         f"{row['sites_for_half']} of {counted(row['sites'], 'site')} for {row['label']}" for row in examples
     )
     summary = f"Half of a class's articles come from {some(halves)}."
-    if examples[0]["sites_for_half"] > FEW_SITES:
+    few = examples[0]["sites_for_half"] <= FEW_SITES
+    if not few and all(row["sites_for_half"] > UNEVEN * row["sites"] for row in examples):
         return Finding("passed", summary, numbers=numbers)
     remedy = "Add sites, or cap the articles of each, so that a few outlets do not define a class."
-    return Finding("warning", summary, remedy, numbers=numbers, examples=examples[:MOST_EXAMPLES])
+    return Finding(
+        "warning" if few else "info", summary, remedy, numbers=numbers, examples=examples[:MOST_EXAMPLES]
+    )
 
 
 def mixed_labels(evidence: Evidence) -> Finding:
@@ -94,9 +101,10 @@ def aliases(evidence: Evidence) -> Finding:
         for alias in list(merged)[:MOST_EXAMPLES]
     ]
     shown = json.dumps({row["alias"]: merged[row["alias"]] for row in examples}, ensure_ascii=False)
+    sure = any(reason != _SIMILAR_NAME for _, reason in found.values())
     pairs = some((f"{alias} and {found[alias][0]}" for alias in merged), 3)
     return Finding(
-        graded(sizes[[*merged, *merged.values()]].groupby(level=0).first().sum() / sizes.sum(), warning=0.01),
+        "warning" if sure or sizes[list(merged)].sum() >= WARNING_SHARE * sizes.sum() else "info",
         f"{counted(len(found), 'site looks', 'sites look')} like another under a second name: {pairs}. "
         "A site split can put one name in train and the other in test.",
         f"Merge those that are one outlet, in every command: --data.site_aliases {shlex.quote(shown)}",
@@ -112,7 +120,7 @@ def _namesakes(evidence: Evidence) -> Iterator[tuple[str, str, str]]:
         if domain := evidence.corpus.domains.get(site):
             groups[domain, "the same domain"].append(site)
         if len(name := _FILLERS.sub("", fold_name(site.split(".")[0]))) >= 3:
-            groups[name, "a similar name"].append(site)
+            groups[name, _SIMILAR_NAME].append(site)
     for (_, reason), (largest, *others) in sorted(groups.items(), key=lambda item: item[0][1], reverse=True):
         if len(others) < MOST_NAMES:
             yield from ((site, largest, reason) for site in others)

@@ -1,0 +1,190 @@
+"""Each fault is planted in a clean generated corpus, and its check must find it there and not before."""
+
+import json
+import random
+from datetime import timedelta
+
+import pandas as pd
+import pyarrow as pa
+import pytest
+
+from lightning_unreliable.audit import AuditOptions, audit_corpus
+from lightning_unreliable.audit.checks import CHECKS
+from lightning_unreliable.audit.evidence import Evidence
+from lightning_unreliable.corpus import read_corpus
+from lightning_unreliable.corpus.demo import generate
+
+FOOTER = "Support our journalism: become a member today and get the weekly letter"
+
+
+def clean(seed=0, **changes):
+    settings = {"articles": 800, "sites": 24, "style": 0, "syndicated": 0} | changes
+    return (
+        generate(seed, **settings).select(["id", "title", "body", "site", "url", "date", "label"]).to_pandas()
+    )
+
+
+def table(frame):
+    return pa.Table.from_pandas(frame, preserve_index=False)
+
+
+def check(name, frame, **reading):
+    (function,) = (function for function in CHECKS if function.__name__ == name)
+    return function(Evidence(read_corpus(table(frame), **reading), AuditOptions(seeds=2), ["PATH"]))
+
+
+def reprinted(frame, rows, **changes):
+    return pd.concat([frame, rows.assign(id="again-" + rows.id, **changes)], ignore_index=True)
+
+
+def of_largest_site(frame):
+    return frame.site == frame.site.value_counts().index[0]
+
+
+@pytest.mark.parametrize(("seed", "articles"), [(0, 300), (1, 800), (2, 2500)])
+def test_a_clean_corpus_raises_no_warning(seed, articles):
+    audit = audit_corpus(table(clean(seed, articles=articles, sites=30)), options=AuditOptions(seeds=3))
+    assert [finding.message for finding in audit.findings if finding.reaches("warning")] == []
+    skipped = {finding.check for finding in audit.checks if finding.severity == "skipped"}
+    assert skipped == {"given_sites", "given_days", "given_copies"}
+
+
+def test_a_house_style_is_found_by_the_probes():
+    audit = audit_corpus("demo", options=AuditOptions(seeds=2))
+    warned = {finding.check for finding in audit.findings if finding.reaches("warning")}
+    assert warned == {"site_gap", "random_label", "site_identity", "salient_words", "boilerplate", "copies"}
+
+
+def test_classes_of_different_periods():
+    frame = clean()
+    frame.loc[frame.label == "unreliable", "date"] += timedelta(500)
+    assert check("date_shortcut", frame).severity == "critical"
+    assert check("periods", frame).severity == "warning"
+
+
+def test_a_class_that_lacks_dates_is_a_date_shortcut():
+    frame = clean()
+    frame.loc[(frame.label == "unreliable") & (frame.index % 3 > 0), "date"] = None
+    assert check("date_shortcut", frame).reaches("warning")
+
+
+def test_a_class_of_shorter_articles():
+    frame = clean()
+    frame.loc[frame.label == "unreliable", "body"] = frame.body.str[:300]
+    assert check("length_shortcut", frame).severity == "critical"
+
+
+def test_exact_and_near_copies_are_counted_within_and_across_sites():
+    frame = clean()
+    frame["title"] = frame.title + " " + frame.id
+    frame = reprinted(frame, frame[:10])
+    frame = reprinted(
+        frame, frame[10:30], site="Elsewhere", title="Reprint", body=frame.body[10:30] + " (AP)"
+    )
+    finding = check("copies", frame)
+    assert finding.severity == "warning"
+    counts = {"exact": 10, "near": 20, "within_sites": 10, "across_sites": 20}
+    assert finding.numbers.items() >= counts.items()
+
+
+def test_copies_under_two_labels():
+    frame = clean()
+    finding = check(
+        "conflicting_labels", reprinted(frame, frame[frame.label == "reliable"][:8], label="unreliable")
+    )
+    assert (finding.severity, finding.numbers["groups"]) == ("warning", 8)
+
+
+def test_boilerplate_is_quoted_as_written():
+    frame = clean()
+    frame.loc[of_largest_site(frame), "body"] += f" {FOOTER}."
+    finding = check("boilerplate", frame)
+    assert finding.severity == "warning"
+    assert [example["text"] for example in finding.examples] == [FOOTER]
+
+
+def test_a_site_that_names_itself():
+    frame = clean()
+    frame.loc[of_largest_site(frame), "title"] += " - " + frame.site
+    finding = check("self_naming", frame)
+    assert finding.severity == "warning"
+    assert list(finding.numbers["by_site"].values()) == [1.0]
+
+
+@pytest.mark.parametrize(
+    ("name", "column", "junk", "shown"),
+    [
+        ("repeated_titles", "title", "Robot Check", '"Robot Check"'),
+        ("repeated_bodies", "body", "Please enable cookies.", '"Please enable cookies."'),
+        ("empty_text", "body", " ", "empty body, 20 articles"),
+        ("damaged_text", "body", "The mayor @ @ @ @ @ on Monday", "masked with @, 20 articles"),
+        ("damaged_text", "body", "<p>The mayor</p>", "HTML markup, 20 articles"),
+    ],
+)
+def test_scraper_junk(name, column, junk, shown):
+    frame = clean()
+    frame.loc[frame.index % 40 == 0, column] = junk
+    finding = check(name, frame)
+    assert finding.severity == "warning"
+    assert shown in finding.message
+
+
+def test_one_site_that_makes_up_a_class():
+    frame = clean()
+    frame.loc[(frame.label == "reliable") & (frame.index % 3 > 0), "site"] = "Giant"
+    finding = check("concentration", frame)
+    assert finding.severity == "warning"
+    assert finding.examples[0].items() >= {"sites_for_half": 1, "largest_site": "giant"}.items()
+
+
+def test_mixed_labels_are_a_warning_only_where_labels_go_by_site():
+    frame = clean()
+    frame.loc[of_largest_site(frame) & (frame.index % 2 == 0), "label"] = "satire"
+    finding = check("mixed_labels", frame)
+    assert (finding.severity, finding.numbers["mixed_sites"]) == ("warning", 1)
+    by_article = frame.assign(label=random.Random(0).choices(["reliable", "unreliable"], k=len(frame)))
+    assert check("mixed_labels", by_article).severity == "info"
+
+
+@pytest.mark.parametrize("evidence", ["the same domain", "a similar name", "100% of its texts"])
+def test_an_alias_is_found_and_its_remedy_merges_it(evidence):
+    frame = clean()
+    rows = frame[of_largest_site(frame)][:12]
+    if evidence == "the same domain":
+        frame.loc[rows.index, "site"] = "Second Name"
+    elif evidence == "a similar name":
+        frame.loc[rows.index, ["site", "url"]] = f"The {rows.site.iloc[0]} Online", "https://other.example/"
+    else:
+        frame = reprinted(frame, rows, site="Mirror", url="https://mirror.example/")
+    finding = check("aliases", frame)
+    assert (finding.severity, [row["evidence"] for row in finding.examples]) == ("warning", [evidence])
+    merged = json.loads(finding.remedy.split("'")[1])
+    assert check("aliases", frame, site_aliases=merged).severity == "passed"
+
+
+def clean_parts():
+    frame = clean()
+    held_out = frame.site.isin(frame.site.unique()[:6])
+    frame.loc[held_out, "date"] += timedelta(1000)
+    return frame.assign(part=held_out.map({True: "test", False: "train"}), title=frame.title + " " + frame.id)
+
+
+@pytest.mark.parametrize(
+    ("name", "column"), [("given_sites", "site"), ("given_days", "date"), ("given_copies", "body")]
+)
+def test_overlap_of_a_given_split_is_measured(name, column):
+    frame = clean_parts()
+    assert check(name, frame).severity == "passed"
+    test = frame.index[frame.part == "test"]
+    frame.loc[test[:7], column] = frame[frame.part == "train"][column].iloc[0]
+    finding = check(name, frame)
+    assert finding.reaches("info")
+    assert finding.numbers["test"] == pytest.approx(7 / len(test))
+
+
+def test_overlap_that_cannot_be_known_is_not_called_clean():
+    frame = clean_parts().drop(columns="url")
+    frame.loc[frame.part == "test", "site"] = None
+    audit = audit_corpus(table(frame), options=AuditOptions(seeds=1))
+    assert "unknown" in audit.as_json()["skipped"]["given_sites"]
+    assert audit.best("given").accuracy > 0.55
