@@ -71,7 +71,7 @@ def generate(
         sentences: How many sentences a body has.
 
     Returns:
-        The columns id, title, body, site, url, date and label, and the truth: `tone` (the label that the
+        The columns id, title, body, site, url, date, label and part, and the truth: `tone` (the label that the
         wording suggests), `styled`, and `copy_of` (the original's id, or null).
     """
     rng = random.Random(seed)
@@ -96,7 +96,9 @@ def generate(
         rows.append(
             story | {"id": f"demo-{number:05}", "site": site, "url": url, "date": day, "label": label}
         )
-    order = ["id", "title", "body", "site", "url", "date", "label", "tone", "styled", "copy_of"]
+    for row in rows:  # by article, and so leaky, as most published splits are
+        [row["part"]] = rng.choices(("train", "val", "test"), (8, 1, 1))
+    order = ["id", "title", "body", "site", "url", "date", "label", "part", "tone", "styled", "copy_of"]
     return pa.Table.from_pylist(rows).select(order)
 
 

@@ -1,4 +1,4 @@
-"""CSV and TSV. DuckDB finds the separator and the quoting from the whole file, from its header down."""
+"""CSV and TSV. DuckDB parses them from the header down, and finds their quoting from the whole file."""
 
 import re
 from collections.abc import Iterator
@@ -14,6 +14,7 @@ from lightning_unreliable.corpus.formats import grid
 from lightning_unreliable.corpus.formats.text import as_utf8, cause, parser, pattern
 from lightning_unreliable.errors import InputError
 
+SEPARATORS = "\t;,|"
 # No line is a comment and no value stands for null, so a null is a cell that its row lacks. Without a given
 # `skip`, DuckDB passes over rows until they are consistent, which the paragraphs of a body can be.
 _SETTINGS = (
@@ -27,10 +28,14 @@ _READING = f"{_SETTINGS}, auto_detect = false, sep = ?, quote = ?, escape = ?, c
 def read(file: File, wanted: grid.Wanted, reading: Reading) -> Iterator[pa.Table]:
     with as_utf8(file, reading, any_line_ends=False) as path:
         with path.open(encoding="utf-8") as text:
-            top = [re.split("[,;\t|]", text.readline(1 << 20)) for _ in range(grid.TOP_ROWS)]
-        at = wanted.header_row(top)
+            lines = [text.readline(1 << 20) for _ in range(grid.TOP_ROWS)]
+        at = wanted.header_row([re.split(f"[{SEPARATORS}]", line) for line in lines])
+        if any(line.strip() for line in lines[: at or 0]):
+            reading.note(
+                f"{file.basename}: the header is line {(at or 0) + 1}, and what is above it was not read"
+            )
         header, width, number = None, 0, at or 0
-        for rows in _rows(file, path, number, one_column=at is not None and len(top[at]) == 1):
+        for rows in _rows(file, path, number, None if at is None else lines[at]):
             if not width:
                 first = list(rows.slice(0, 1).to_pylist()[0].values())
                 width = sum(cell is not None for cell in first)
@@ -42,17 +47,29 @@ def read(file: File, wanted: grid.Wanted, reading: Reading) -> Iterator[pa.Table
             yield rows.select(range(width)).filter(filled).rename_columns(grid.column_names(header, width))
 
 
-def _rows(file: File, path: Path, skip: int, one_column: bool) -> Iterator[pa.Table]:
-    # Under a header of one name, a comma or a semicolon is part of a headline.
-    settings = f"{_SNIFFING}, sep = chr(31)" if one_column else _SNIFFING
+def _rows(file: File, path: Path, skip: int, header: str | None) -> Iterator[pa.Table]:
+    # The header shows the separator, which the commas of long texts hide. A header of one name has none.
+    given = [max("\x1f" + SEPARATORS, key=header.count)] if header else []
+    settings = _SNIFFING + ", sep = ?" * len(given)
     with parser() as database:
         try:
             sniffing = f"select Delimiter, Quote, Escape, Columns from sniff_csv(?, {settings})"
-            [(separator, quote, escape, columns)] = database.execute(sniffing, [pattern(path), skip]).fetchall()
+            [(separator, quote, escape, columns)] = database.execute(
+                sniffing, [pattern(path), skip, *given]
+            ).fetchall()
             # Headlines are full of apostrophes, so only a double quote counts as quoting.
             quote, escape = ('"', "\\" if escape == "\\" else '"') if quote == '"' else ("", "")
-            values = [pattern(path), skip, separator, quote, escape, {column["name"]: "VARCHAR" for column in columns}]
-            for batch in database.sql(f"from read_csv(?, {_READING})", params=values).to_arrow_reader(BATCH_ROWS):
+            values = [
+                pattern(path),
+                skip,
+                separator,
+                quote,
+                escape,
+                {column["name"]: "VARCHAR" for column in columns},
+            ]
+            for batch in database.sql(f"from read_csv(?, {_READING})", params=values).to_arrow_reader(
+                BATCH_ROWS
+            ):
                 yield pa.table(batch)
         except (duckdb.Error, OSError) as error:
             raise InputError(

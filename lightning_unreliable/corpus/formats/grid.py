@@ -35,18 +35,13 @@ class Wanted:
         return len({fold_name(cell) for cell in row if cell and len(cell) < 200} & self.names)
 
     def header_row(self, top: Sequence[Sequence[str | None]]) -> int | None:
-        """The row with the most wanted names, which may lie under a title. None if there is no header."""
+        """The first row of wanted names, which may lie under a title. None if there is no header."""
+        if self.by_position:  # a later row may be an article, whatever words it holds
+            top = top[:1]
         scores = [self.score(row) for row in top]
-        # One such word alone can be an article's cell, or a line of the title above the table.
-        if max(scores, default=0) > 1:
-            return scores.index(max(scores))
-        filled = [sum(bool(cell and cell.strip()) for cell in row) for row in top]
-        first = next((at for at, cells in enumerate(filled) if cells > min(1, max(filled) - 1)), None)
-        return (
-            first
-            if first is not None and scores[first] and not (self.by_position and filled[first] > 1)
-            else None
-        )
+        # One such word alone can be a line of the title, or a cell of a file without a header.
+        enough = 2 if max(scores, default=0) > 1 or (self.by_position and top and len(top[0]) > 1) else 1
+        return next((at for at, score in enumerate(scores) if score >= enough), None)
 
 
 def column_names(header: Sequence[str | None] | None, width: int) -> list[str]:
