@@ -14,6 +14,7 @@ from lightning_unreliable.corpus import Columns, Corpus, ReadOptions, load_corpu
 from lightning_unreliable.datamodules.batches import evaluation_batches
 from lightning_unreliable.datamodules.loader import Batches, Loader, Order
 from lightning_unreliable.datamodules.token_cache import CorpusTokens
+from lightning_unreliable.debias import without_house_style
 from lightning_unreliable.errors import InputError
 from lightning_unreliable.text.words import take_rows
 
@@ -66,18 +67,32 @@ class ArticleDataModule(ReadOptions, LightningDataModule):
         if self.parts:  # a fault in the corpus shows before a tokenizer is downloaded
             self.tokens()
 
+    def corpus_as_read(self) -> Corpus:
+        """The corpus as the LightningModule reads it: without house style, if it has `remove_house_style`."""
+        module = self.trainer and self.trainer.lightning_module
+        if not getattr(module, "remove_house_style", False):
+            return self.corpus
+        return without_house_style(
+            self.corpus, (getattr(module, "trained_on", None) or {}).get("house_styles")
+        )
+
     def tokens(self) -> CorpusTokens | None:
         """The corpus's tokens, if the LightningModule has an `article_tokenizer`."""
         tokenizer = getattr(self.trainer and self.trainer.lightning_module, "article_tokenizer", None)
         if tokenizer is None:
             return None
-        if self._tokens is None or self._tokens.tokenizer.digest != tokenizer.digest:
+        corpus, kept = self.corpus_as_read(), self._tokens
+        if not (
+            kept
+            and kept.tokenizer.digest == tokenizer.digest
+            and kept.corpus.fingerprint == corpus.fingerprint
+        ):
             if tokenizer.pair and not pc.max(pc.binary_length(self.corpus.table["body"])).as_py():
                 raise InputError(
                     f"{self.corpus.name}: no article has a body, and the pair model reads one. Name the "
                     "column with --data.columns.body, or use the title model (leave out pair.yaml)."
                 )
-            self._tokens = CorpusTokens(self.corpus, tokenizer)
+            self._tokens = CorpusTokens(corpus, tokenizer)
         return self._tokens
 
     def articles(self, part: str, columns: tuple[str, ...] = ("id", "site", "date")) -> pa.Table:
@@ -109,7 +124,9 @@ class ArticleDataModule(ReadOptions, LightningDataModule):
 
     def _batches(self, part: str) -> Batches:
         labels = pc.index_in(self.labels, pa.array(self.classes, pa.string())).fill_null(NONE)
-        return Batches(part, self.corpus, self.tokens(), labels.to_numpy().astype(np.int64), self._site_codes)
+        return Batches(
+            part, self.corpus_as_read(), self.tokens(), labels.to_numpy().astype(np.int64), self._site_codes
+        )
 
     @cached_property
     def _site_codes(self) -> np.ndarray:

@@ -3,7 +3,7 @@
 import logging
 import os
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -13,6 +13,7 @@ import pyarrow as pa
 from lightning_unreliable.datamodules.articles import ArticleDataModule
 from lightning_unreliable.datamodules.batches import training_steps
 from lightning_unreliable.datamodules.loader import Loader, Order
+from lightning_unreliable.debias import DebiasOptions, training_weights
 from lightning_unreliable.errors import InputError
 from lightning_unreliable.splits import (
     Split,
@@ -81,7 +82,16 @@ class SplitDataModule(SplitOptions, ArticleDataModule):
         super().prepare_data()
 
     def train_dataloader(self) -> Loader:
-        return Loader(self._batches("train"), self._rest_of_epoch, len(self._steps(0)), self.num_workers)
+        weights = np.zeros(len(self.corpus))
+        weights[self.parts["train"]] = self.training_weights()
+        plan = partial(self._rest_of_epoch, weights)
+        return Loader(self._batches("train"), plan, len(self._steps(0)), self.num_workers)
+
+    def training_weights(self) -> np.ndarray:
+        """A weight for each training article, by the LightningModule's `DebiasOptions` if it has them."""
+        module = self.trainer and self.trainer.lightning_module
+        options = module if isinstance(module, DebiasOptions) else DebiasOptions()
+        return training_weights(self.corpus_as_read(), self.split, options)
 
     def val_dataloader(self) -> Loader:
         return self.evaluation_loader("val")
@@ -115,7 +125,7 @@ class SplitDataModule(SplitOptions, ArticleDataModule):
         world = self._rank_and_world()[1]
         return training_steps(self.parts["train"], self.batch_size, least=world, seed=[self.seed, epoch])
 
-    def _rest_of_epoch(self) -> list[Order]:
+    def _rest_of_epoch(self, weights: np.ndarray) -> list[Order]:
         epoch = done = 0
         if self.trainer:
             epoch, done = (
@@ -126,7 +136,7 @@ class SplitDataModule(SplitOptions, ArticleDataModule):
         orders = []
         for step in self._steps(epoch)[done:]:
             rows = step[rank::world]
-            orders.append(Order(rows, np.full(len(rows), len(rows) * world / len(step))))
+            orders.append(Order(rows, weights[rows] * (len(rows) * world / len(step))))
         return orders
 
 

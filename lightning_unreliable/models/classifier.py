@@ -21,6 +21,7 @@ from lightning_unreliable.checkpoints import FORMAT_VERSION, KEY, own_content
 from lightning_unreliable.datamodules.batches import Batch, Tokens
 from lightning_unreliable.datamodules.splits import SplitDataModule
 from lightning_unreliable.datamodules.tokenizer import ArticleTokenizer
+from lightning_unreliable.debias import DebiasOptions, find_house_styles
 from lightning_unreliable.errors import InputError
 from lightning_unreliable.models.encoder import Encoder, longest_input
 from lightning_unreliable.storage import VERSION_KEY, check_version
@@ -35,7 +36,7 @@ class Outputs(TypedDict):
 
 
 @dataclass(eq=False, repr=False)
-class Classifier(LightningModule):
+class Classifier(DebiasOptions, LightningModule):
     """The base of the classifiers. The classes are those of the DataModule that it is first fitted on."""
 
     encoder: str = "FacebookAI/roberta-base"
@@ -48,11 +49,13 @@ class Classifier(LightningModule):
 
     def __post_init__(self) -> None:
         LightningModule.__init__(self)
+        self.check_debiasing("--model.")
         self.encoder = os.fspath(self.encoder)  # a Path would make the checkpoint unloadable
         self.save_hyperparameters(asdict(self))
         self.classes: list[str] = []
         self.trained_on: dict[str, Any] | None = None
-        """The split's digest and strategy, the corpus, and the training sites with their domains."""
+        """The split's digest and strategy, the corpus, the training sites with their domains, and the house
+        styles that were removed."""
 
     @cached_property
     def article_tokenizer(self) -> ArticleTokenizer:
@@ -80,18 +83,18 @@ class Classifier(LightningModule):
                 "sites": {
                     site: data.corpus.domains.get(site) for site in manifest["parts"]["train"]["sites"]
                 },
+                "house_styles": find_house_styles(data.corpus) if self.remove_house_style else {},
             }
             with self._loading_encoder():
-                self._adopt(Encoder.from_pretrained(self.encoder, data.classes, self.pair))
+                self._adopt(self._new_network(data.classes))
         self._require_own_split()
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        """With the encoder's configuration and tokenizer, a checkpoint opens without the original encoder."""
         own_content(checkpoint).update(
             model=type(self).__name__,
             trained_on=self.trained_on,
-            config=self.network.transformer.config.to_dict(),
             tokenizer=self.article_tokenizer.to_dict(),
+            **self._describe_network(),
         )
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
@@ -100,9 +103,7 @@ class Classifier(LightningModule):
         self.trained_on = own["trained_on"]
         self._require_own_split()
         self.article_tokenizer = ArticleTokenizer(**own["tokenizer"])
-        prefix = "network.transformer."
-        weights = {key.removeprefix(prefix): value for key, value in checkpoint["state_dict"].items()}
-        self._adopt(Encoder.from_weights(own["config"], weights))
+        self._adopt(self._stored_network(own, checkpoint["state_dict"]))
 
     def on_train_batch_start(self, batch: Batch, batch_idx: int) -> None:
         """Dropout depends on the seed, step and process alone, so a resumed run draws what it would have drawn."""
@@ -110,14 +111,14 @@ class Classifier(LightningModule):
         torch.manual_seed(int(np.random.SeedSequence(entropy).generate_state(1)[0]))
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
-        logits, _ = self(batch.tokens)
+        logits, embedding = self(batch.tokens)
         loss = (batch.weight * functional.cross_entropy(logits, batch.label, reduction="none")).mean()
         self.train_accuracy.update(logits, batch.label)
         self.log("train/loss", loss, prog_bar=True, batch_size=len(batch.id))
         self.log(
             "train/accuracy", self.train_accuracy, on_step=False, on_epoch=True, batch_size=len(batch.id)
         )
-        return loss
+        return loss + self._penalty(batch, embedding)
 
     def validation_step(self, batch: Batch, batch_idx: int) -> Outputs:
         outputs = self.predict_step(batch, batch_idx)
@@ -135,7 +136,22 @@ class Classifier(LightningModule):
         logits, embedding = self(batch.tokens)
         return {"id": batch.id, "logits": logits.float(), "embedding": embedding}
 
-    def _adopt(self, network: Encoder) -> None:
+    def _penalty(self, batch: Batch, embedding: Tensor) -> Tensor | float:
+        """What training adds to the cross-entropy."""
+        return 0.0
+
+    def _new_network(self, classes: list[str]) -> Any:
+        return Encoder.from_pretrained(self.encoder, classes, self.pair)
+
+    def _describe_network(self) -> dict[str, Any]:
+        """What `_stored_network` needs beside the weights. With it, the original encoder is not needed."""
+        return {"config": self.network.transformer.config.to_dict()}
+
+    def _stored_network(self, description: dict[str, Any], state: dict[str, Tensor]) -> Any:
+        weights = {key.removeprefix("network.transformer."): value for key, value in state.items()}
+        return Encoder.from_weights(description["config"], weights)
+
+    def _adopt(self, network: Any) -> None:
         self.network = network
         self.classes = network.classes
         self.train_accuracy = MulticlassAccuracy(len(self.classes), average="micro", validate_args=False)

@@ -1,13 +1,16 @@
 """The paper's two fine-tuned models."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, get_args
 
 import torch
+from torch import Tensor
 from torch.optim import AdamW, Optimizer
 from transformers.optimization import get_linear_schedule_with_warmup
 
+from lightning_unreliable.datamodules.batches import Batch
 from lightning_unreliable.errors import InputError
+from lightning_unreliable.models.alignment import Distance, alignment_loss
 from lightning_unreliable.models.classifier import Classifier
 
 
@@ -21,6 +24,10 @@ class FineTunedClassifier(Classifier):
     """The share of the steps over which the learning rate rises from zero."""
     weight_decay: float = 0.0
     """AdamW's decay, of all weights but biases and layer norms."""
+    align: Distance | None = None
+    """Add a loss that draws the sites of each class together by this distance."""
+    align_weight: float = 1.0
+    """The weight of that loss."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -28,6 +35,17 @@ class FineTunedClassifier(Classifier):
             raise InputError(
                 "--model.learning_rate must be above 0, --model.warmup from 0 to 1, and --model.weight_decay 0 "
                 f"or more. They are {self.learning_rate}, {self.warmup} and {self.weight_decay}."
+            )
+        if self.align not in (None, *get_args(Distance)) or not self.align_weight > 0:
+            raise InputError(
+                "--model.align must be mmd, coral or null, and --model.align_weight above 0. "
+                f"They are {self.align} and {self.align_weight}."
+            )
+
+    def prepare_data(self) -> None:
+        if self.trainer.state.fn == "fit" and self.trainer.max_epochs == self.trainer.max_steps == -1:
+            raise InputError(
+                "The learning rate decays to the last step. Set --trainer.max_epochs or max_steps."
             )
 
     def configure_optimizers(self) -> Any:
@@ -41,11 +59,7 @@ class FineTunedClassifier(Classifier):
             # Under float16 the fused form unscales gradients itself, too late to clip them.
             fused=getattr(self.trainer.precision_plugin, "scaler", None) is None,
         )
-        steps = self.trainer.estimated_stepping_batches
-        if not 0 <= steps < float("inf"):
-            raise InputError(
-                "The learning rate decays to the last step. Set --trainer.max_epochs or max_steps."
-            )
+        steps = int(self.trainer.estimated_stepping_batches)
         schedule = get_linear_schedule_with_warmup(optimizer, round(self.warmup * steps), steps)
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
 
@@ -62,6 +76,13 @@ class FineTunedClassifier(Classifier):
             torch.nn.utils.clip_grad_value_(self.parameters(), gradient_clip_val)
         else:
             torch.nn.utils.clip_grad_norm_(self.parameters(), gradient_clip_val)
+
+    def _penalty(self, batch: Batch, embedding: Tensor) -> Tensor | float:
+        if not self.align:
+            return 0.0
+        distance = alignment_loss(embedding, batch.label, batch.site, self.align)
+        self.log("train/alignment", distance, batch_size=len(batch.id))
+        return self.align_weight * distance
 
 
 @dataclass(eq=False, repr=False)

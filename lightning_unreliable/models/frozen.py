@@ -10,14 +10,11 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 from torch import Tensor, nn
 
-from lightning_unreliable.checkpoints import FORMAT_VERSION, KEY, own_content
 from lightning_unreliable.datamodules.batches import Batch, Tokens
 from lightning_unreliable.datamodules.splits import SplitDataModule
-from lightning_unreliable.datamodules.tokenizer import ArticleTokenizer
 from lightning_unreliable.errors import InputError
 from lightning_unreliable.models.classifier import Classifier
 from lightning_unreliable.models.frozen_encoder import FrozenEncoder, Pooling
-from lightning_unreliable.storage import VERSION_KEY, check_version
 
 
 class FrozenNetwork(nn.Module):
@@ -52,7 +49,6 @@ class FrozenClassifier(Classifier):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.network: Any
         if not self.c > 0 or self.pooling not in ("mean", "cls"):
             raise InputError(
                 f"--model.c must be above 0, and --model.pooling mean or cls. They are {self.c} and {self.pooling}."
@@ -81,37 +77,24 @@ class FrozenClassifier(Classifier):
     def configure_optimizers(self) -> Any:
         return torch.optim.SGD(self.parameters(), lr=0)
 
-    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        own_content(checkpoint).update(
-            model=type(self).__name__,
-            trained_on=self.trained_on,
-            tokenizer=self.article_tokenizer.to_dict(),
-            classes=self.classes,
-            encoder={"source": self._source, "digest": self.network.encoder.digest},
-        )
+    def _new_network(self, classes: list[str]) -> FrozenNetwork:
+        return FrozenNetwork(FrozenEncoder(self._source, self.pooling, self.layer), classes)
 
-    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        own = checkpoint.get(KEY, {})
-        check_version(Path("The checkpoint"), own.get(VERSION_KEY), FORMAT_VERSION)
-        self.trained_on = own["trained_on"]
-        self._require_own_split()
-        self.article_tokenizer = ArticleTokenizer(**own["tokenizer"])
+    def _describe_network(self) -> dict[str, Any]:
+        return {"classes": self.classes, "source": self._source, "digest": self.network.encoder.digest}
+
+    def _stored_network(self, description: dict[str, Any], state: dict[str, Tensor]) -> FrozenNetwork:
         if not Path(self.encoder).is_dir():
-            self._source = own["encoder"]["source"]
-        self._build(own["classes"])
-        if self.network.encoder.digest != own["encoder"]["digest"]:
+            self._source = description["source"]
+        with self._loading_encoder():
+            network = self._new_network(description["classes"])
+        if network.encoder.digest != description["digest"]:
             raise InputError(
                 f"The encoder {self._source} has changed since this head was fitted on it. Restore the encoder, "
                 "or fit again."
             )
-        self.load_state_dict(checkpoint["state_dict"])
-
-    def _adopt(self, network: Any) -> None:
-        self._build(network.classes)
-
-    def _build(self, classes: list[str]) -> None:
-        with self._loading_encoder():
-            super()._adopt(FrozenNetwork(FrozenEncoder(self._source, self.pooling, self.layer), classes))
+        network.load_state_dict({key.removeprefix("network."): value for key, value in state.items()})
+        return network
 
     def _fit_head(self, data: SplitDataModule) -> None:
         train = data.parts["train"]
@@ -122,7 +105,9 @@ class FrozenClassifier(Classifier):
         self._embed(data, np.setdiff1d(others, train), keep=False)
         scaler = StandardScaler().fit(vectors := vectors.astype(np.float64))
         labels = np.searchsorted(self.classes, data.split.labels[train].astype(str))
-        model = LogisticRegression(C=self.c, max_iter=1000).fit(scaler.transform(vectors), labels)
+        model = LogisticRegression(C=self.c, max_iter=1000).fit(
+            scaler.transform(vectors), labels, data.training_weights()
+        )
         weight, bias = model.coef_ / scaler.scale_, model.intercept_
         bias = bias - weight @ scaler.mean_
         if len(self.classes) == 2:

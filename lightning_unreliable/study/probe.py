@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, fields
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, get_args
 
@@ -15,6 +16,12 @@ from lightning_unreliable.analysis import (
     predictions_table,
     site_metrics,
     site_votes,
+)
+from lightning_unreliable.debias import (
+    DebiasOptions,
+    find_house_styles,
+    training_weights,
+    without_house_style,
 )
 from lightning_unreliable.errors import InputError
 from lightning_unreliable.probes import Input, LogisticProbe, Probes
@@ -30,7 +37,7 @@ Model = Callable[[Probes, np.ndarray], np.ndarray]
 
 
 @dataclass(kw_only=True)
-class ProbeOptions:
+class ProbeOptions(DebiasOptions):
     """The options of a recipe with the logistic probe."""
 
     input: Input = "title"
@@ -39,6 +46,7 @@ class ProbeOptions:
     """The inverse strength of the L2 penalty."""
 
     def __post_init__(self) -> None:
+        self.check_debiasing()
         if self.input not in get_args(Input) or not isinstance(self.c, int | float) or not self.c > 0:
             raise InputError(
                 f"input must be title or pair, and c above 0. They are {self.input} and {self.c}."
@@ -63,9 +71,18 @@ def fit_probe(recipe: Recipe, probes: Probes, split: Split) -> Model:
 
 
 def _logistic(probes: Probes, split: Split, options: ProbeOptions) -> Model:
-    train = split.parts["train"]
-    probe = LogisticProbe.fit(probes.counts(options.input)[train], split.labels[train], c=options.c)
-    return lambda corpus, rows: probe.probabilities(corpus.counts(options.input)[rows])
+    def as_read(other: Probes) -> Probes:
+        return _without_house_style(other, probes) if options.remove_house_style else other
+
+    own, train = as_read(probes), split.parts["train"]
+    weights = training_weights(own.corpus, split, options)
+    probe = LogisticProbe.fit(own.counts(options.input)[train], split.labels[train], weights, options.c)
+    return lambda other, rows: probe.probabilities(as_read(other).counts(options.input)[rows])
+
+
+@lru_cache(maxsize=8)  # so that the cleaned words too are counted once for all seeds
+def _without_house_style(probes: Probes, training: Probes) -> Probes:
+    return Probes(without_house_style(probes.corpus, find_house_styles(training.corpus)))
 
 
 def score_split(model: Model, probes: Probes, split: Split, folder: Path) -> dict[str, float]:
