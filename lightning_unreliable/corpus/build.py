@@ -7,7 +7,6 @@ row, so the short columns are settled at the end, and go to a second file.
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -77,9 +76,9 @@ def _write_text(name: str, reader: Rows, spool: Path) -> pa.Table:
     """Write the text of the rows that may stay, and return the short columns of all rows."""
     facts = []
 
-    def text(batches: Iterable[tuple[int, pa.Table]]) -> Iterator[pa.Table]:
+    def text() -> Iterator[pa.Table]:
         with tqdm(desc=f"Reading {name}", unit=" articles", disable=None, delay=1, leave=False) as progress:
-            for number, rows in batches:
+            for number, rows in reader:
                 is_empty = pc.and_(pc.equal(rows["title"], ""), pc.equal(rows["body"], ""))
                 rows = rows.append_column("empty", is_empty)
                 written = _kept(rows, reader.reading.labelled)
@@ -93,10 +92,7 @@ def _write_text(name: str, reader: Rows, spool: Path) -> pa.Table:
                 )
                 progress.update(len(rows))
 
-    sources = enumerate(reader.plan.sources)
-    _write(
-        spool, TEXT, text(_ahead((number, rows) for number, source in sources for rows in reader.of(source)))
-    )
+    _write(spool, TEXT, text())
     if not facts:
         raise InputError(f"{name} holds no articles: its tables have no rows. Export or download it again.")
     return pa.concat_tables(facts).combine_chunks()
@@ -209,15 +205,6 @@ def _note_on_kept(facts: pa.Table, domains: dict[str, str], reading: Reading) ->
 
 def _set(table: pa.Table, **columns: Any) -> pa.Table:
     return pa.table(dict(zip(table.column_names, table.columns, strict=True)) | columns)
-
-
-def _ahead(items: Iterator[Any]) -> Iterator[Any]:
-    """Make the next item in a second thread while this one is used. Parsing and writing both free the GIL."""
-    with ThreadPoolExecutor(1) as thread:
-        coming = thread.submit(next, items, None)
-        while (item := coming.result()) is not None:
-            coming = thread.submit(next, items, None)
-            yield item
 
 
 def _filtered(spool: Path, keep: pa.Array) -> Iterator[pa.Table]:

@@ -1,9 +1,14 @@
 """From a source's own columns to ours, a batch at a time."""
 
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 from functools import cache, partial
+from itertools import groupby
+from operator import itemgetter
 from pathlib import PurePosixPath
+from typing import TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -27,6 +32,9 @@ from lightning_unreliable.corpus.sites import domain_of, fold_name, site_of
 from lightning_unreliable.corpus.sources import PART_NAMES, Layout, Plan, Source
 from lightning_unreliable.errors import InputError
 
+T = TypeVar("T")
+
+BATCHES_AHEAD = 4
 NO_SITE = "no site to take a label from"
 # Not a reason to leave a row out: its label waits for its site's most common domain, known only at the end.
 PENDING = "pending"
@@ -54,22 +62,21 @@ class Rows:
         self.site_labels: SiteLabels | None = None
         self.site_of = partial(_aliased, aliases=_aliases(reading.options.site_aliases or {}))
 
-    def of(self, source: Source) -> Iterator[pa.Table]:
-        choose_once = cache(partial(self._choose, source))
-        number = 0
-        for table in source.tables:
-            if not table.num_rows:
-                continue
-            path = PurePosixPath(source.name)
-            for name, value in ((FILE_NAME, path.stem), (FOLDER_NAME, path.parent.name)):
-                if name not in table.column_names:
-                    table = table.append_column(
-                        name, constant(value.encode(errors="replace").decode(), len(table))
-                    )
-            choice = choose_once(tuple(table.column_names))
-            cells = {role: _cells(source, table, at, number) for role, at in choice.positions.items()}
-            yield self._tidy(source, choice, cells, table.num_rows)
-            number += table.num_rows
+    def __iter__(self) -> Iterator[tuple[int, pa.Table]]:
+        """Each batch, after the number of its source."""
+        sources = self.plan.sources
+        tables = (
+            (number, table) for number, source in enumerate(sources) for table in source.tables if len(table)
+        )
+        for number, group in groupby(_ahead(tables), itemgetter(0)):
+            source, before = sources[number], 0
+            choose_once = cache(partial(self._choose, source))
+            for _, table in group:
+                table = _with_names(table, source)
+                choice = choose_once(tuple(table.column_names))
+                cells = {role: _cells(source, table, at, before) for role, at in choice.positions.items()}
+                yield number, self._tidy(source, choice, cells, len(table))
+                before += len(table)
 
     def _choose(self, source: Source, names: tuple[str, ...]) -> Choice:
         reading, header = self.reading, Header(source.name, names)
@@ -156,6 +163,23 @@ def outcomes(column: pa.Array, function: Callable[[str], Outcome]) -> tuple[pa.A
     return map_distinct(column, lambda value: once(value).label), map_distinct(
         column, lambda value: once(value).reason
     )
+
+
+def _ahead(items: Iterator[T]) -> Iterator[T]:
+    """Make the next items in a second thread while this one is used. Parsing and writing both free the GIL."""
+    with ThreadPoolExecutor(1) as thread:
+        coming = deque(thread.submit(next, items, None) for _ in range(BATCHES_AHEAD))
+        while (item := coming.popleft().result()) is not None:
+            coming.append(thread.submit(next, items, None))
+            yield item
+
+
+def _with_names(table: pa.Table, source: Source) -> pa.Table:
+    path = PurePosixPath(source.name.encode(errors="replace").decode())
+    for name, value in ((FILE_NAME, path.stem), (FOLDER_NAME, path.parent.name)):
+        if name not in table.column_names:
+            table = table.append_column(name, constant(value, len(table)))
+    return table
 
 
 def _aliases(given: Mapping[str, str]) -> dict[str | None, str | None]:

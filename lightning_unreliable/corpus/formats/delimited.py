@@ -48,34 +48,53 @@ def read(file: File, wanted: grid.Wanted, reading: Reading) -> Iterator[pa.Table
 
 
 def _rows(file: File, path: Path, skip: int, header: str | None) -> Iterator[pa.Table]:
-    # The header shows the separator, which the commas of long texts hide. A header of one name has none.
-    given = [max("\x1f" + SEPARATORS, key=header.count)] if header else []
-    settings = _SNIFFING + ", sep = ?" * len(given)
     with parser() as database:
         try:
-            sniffing = f"select Delimiter, Quote, Escape, Columns from sniff_csv(?, {settings})"
-            [(separator, quote, escape, columns)] = database.execute(
-                sniffing, [pattern(path), skip, *given]
-            ).fetchall()
-            # Headlines are full of apostrophes, so only a double quote counts as quoting.
-            quote, escape = ('"', "\\" if escape == "\\" else '"') if quote == '"' else ("", "")
+            separator, quote, escape, width = _dialect(database, path, skip, header)
             values = [
                 pattern(path),
                 skip,
                 separator,
                 quote,
                 escape,
-                {column["name"]: "VARCHAR" for column in columns},
+                {f"c{at}": "VARCHAR" for at in range(width)},
             ]
             for batch in database.sql(f"from read_csv(?, {_READING})", params=values).to_arrow_reader(
                 BATCH_ROWS
             ):
                 yield pa.table(batch)
         except (duckdb.Error, OSError) as error:
+            row = re.match(r"CSV Error on Line: (\d+)", cause(error))
             raise InputError(
-                f"{file.name} cannot be read as CSV or TSV: {cause(error)}. Look for a quote that is never closed, "
-                f"or a field over the limit of {FIELD_BYTES >> 20} MB, or save the table again."
+                f"{file.name}{f', row {row[1]}' if row else ''}: it cannot be read as CSV or TSV. Look for a quote "
+                "that is not closed at the end of its cell, a separator outside quotes, or a field over the limit "
+                f"of {FIELD_BYTES >> 20} MB, or save the table again."
             ) from error
+
+
+def _dialect(
+    database: duckdb.DuckDBPyConnection, path: Path, skip: int, header: str | None
+) -> tuple[str, str, str, int]:
+    """The separator, quote, escape and number of columns."""
+    # The header shows the separator, which the commas of long texts hide. A header of one name has none.
+    given = [max("\x1f" + SEPARATORS, key=header.count)] if header else []
+    query = f"select Delimiter, Quote, Escape, len(Columns) from sniff_csv(?, {_SNIFFING}{', sep = ?' * len(given)})"
+    try:
+        [(separator, quote, escape, width)] = database.execute(
+            query, [pattern(path), skip, *given]
+        ).fetchall()
+    except duckdb.InvalidInputException:
+        if not header:
+            raise
+        return (
+            given[0],
+            '"',
+            '"',
+            header.count(given[0]) + 2,
+        )  # nothing fits, and reading will name the faulty row
+    if quote != '"':  # headlines are full of apostrophes, which never count as quoting
+        return separator, "", "", width
+    return separator, quote, "\\" if escape == "\\" else quote, width
 
 
 def _check_width(file: File, rows: pa.Table, filled: np.ndarray, width: int, before: int) -> None:

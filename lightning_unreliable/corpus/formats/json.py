@@ -54,7 +54,7 @@ def _records(file: File, reading: Reading) -> Iterator[pa.MapArray]:
                 pattern(path),
                 records="false",
                 columns={"record": "MAP(VARCHAR, VARCHAR)"},
-                maximum_object_size=OBJECT_BYTES,
+                maximum_object_size=min(path.stat().st_size + 1024, OBJECT_BYTES),  # it sizes the buffers
                 hive_partitioning=False,
             )
             for batch in relation.to_arrow_reader(BATCH_ROWS):
