@@ -9,10 +9,16 @@ from lightning_unreliable.terminal import aligned, printable
 _MARKDOWN = re.compile(r"[\\`*_\[\]<>|&~$#!@]")
 _LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
-    **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
-    **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"},
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
     # After a line break these would be read as its options.
-    **{"[": "{[}", "]": "{]}", "*": "{*}"},
+    "[": "{[}",
+    "]": "{]}",
+    "*": "{*}",
 }
 
 
@@ -39,6 +45,9 @@ class Table:
     rows: Sequence[Sequence[str | Value]]
     labels: int = 1
     """How many columns hold words, and so align to the left."""
+
+    def __bool__(self) -> bool:
+        return bool(self.rows)
 
     def text(self) -> str:
         lines = aligned([self.heading, *([str(cell) for cell in row] for row in self.rows)])

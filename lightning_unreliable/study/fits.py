@@ -55,6 +55,18 @@ def resolve_fit(recipe: Recipe, study: StudyOptions, commands: Commands) -> dict
     return config
 
 
+def describe_fit(config: dict[str, Any]) -> dict[str, Any]:
+    """What the report says of a neural model."""
+    model, trainer = config["model"], config["trainer"]
+    schedule = {name: trainer[name] for name in ("max_epochs", "precision")}
+    schedule["batch_size"] = config["data"]["init_args"]["batch_size"]
+    return {
+        "kind": model["class_path"].rpartition(".")[2],
+        "options": model.get("init_args", {}) | schedule,
+        "group_size": config["distances"]["group_size"],
+    }
+
+
 def fit_identity(config: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     """The options that a result depends on. An encoder in a local folder counts by its files."""
     identity = {}

@@ -61,11 +61,11 @@ class Plan:
     group: str
     """The W&B group."""
     corpus: dict[str, Any]
-    """Its name, fingerprint, synthetic, classes, articles, sites, and the file of its titles."""
+    """Its name, fingerprint, synthetic, classes, how many articles and sites, and the file of its titles."""
     transfer: dict[str, dict[str, Any]]
-    """The same for each other corpus."""
+    """For each other corpus its name, fingerprint, classes, site_names and their domains."""
     models: dict[str, dict[str, Any]]
-    """For each model its `kind`, which is a probe or a class, and all its `options`."""
+    """For each model its `kind`, which is a probe or a class, its main `options`, and Table 8's `group_size`."""
     cells: list[Cell]
     focus: str
     reference: str
@@ -93,6 +93,11 @@ class Plan:
     @property
     def strategies(self) -> list[str]:
         return list(dict.fromkeys(cell.strategy for cell in self.cells))
+
+    @property
+    def learners(self) -> list[str]:
+        """The models that read the articles."""
+        return [name for name, model in self.models.items() if model["kind"] != "majority"]
 
     @property
     def seeds(self) -> int:

@@ -7,7 +7,6 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
 import pyarrow.compute as pc
 import xxhash
 
@@ -15,7 +14,7 @@ from lightning_unreliable.corpus import Corpus, ReadOptions, load_corpus
 from lightning_unreliable.errors import InputError
 from lightning_unreliable.splits import Split, options_for, split_corpus
 from lightning_unreliable.storage import write_parquet
-from lightning_unreliable.study.fits import Commands, fit_identity, resolve_fit
+from lightning_unreliable.study.fits import Commands, describe_fit, fit_identity, resolve_fit
 from lightning_unreliable.study.options import CorpusOptions, StudyOptions
 from lightning_unreliable.study.plan import STUDY, Cell, Plan
 from lightning_unreliable.study.probe import probe_options
@@ -36,11 +35,10 @@ class Study:
     """All options of `fit` for each neural model."""
 
     def save(self) -> None:
-        """Write the plan, and the little of each corpus that the report needs."""
+        """Write the plan, and the titles, so that the report needs no corpus."""
         self.plan.write()
-        for name, corpus in {"": self.corpus, **self.others}.items():
-            facts = self.plan.transfer[name] if name else self.plan.corpus
-            write_parquet(self.plan.folder / facts["file"], report_columns(corpus))
+        titles = self.corpus.table.select(["id", "site", "title"]).replace_schema_metadata()
+        write_parquet(self.plan.folder / self.plan.corpus["file"], titles)
 
 
 def plan_study(options: StudyOptions, folder: Path, wandb: WandbOptions, commands: Commands) -> Study:
@@ -55,11 +53,7 @@ def plan_study(options: StudyOptions, folder: Path, wandb: WandbOptions, command
             else:
                 fits[name] = resolve_fit(recipe, options, commands)
                 identities[name] = fit_identity(fits[name])
-                kind = fits[name]["model"]["class_path"].rpartition(".")[2]
-                models[name] = {
-                    "kind": kind,
-                    "options": {key: fits[name][key] for key in ("model", "distances")},
-                }
+                models[name] = describe_fit(fits[name])
         except InputError as error:
             raise InputError(f"The model {name}: {error}") from error
 
@@ -86,8 +80,8 @@ def plan_study(options: StudyOptions, folder: Path, wandb: WandbOptions, command
     plan = Plan(
         folder=folder,
         group=wandb.group or group or f"{folder.resolve().name[:64]}-{_digest(str(folder.resolve()))[:6]}",
-        corpus=corpus_facts(corpus),
-        transfer={name: corpus_facts(other) | {"domains": other.domains} for name, other in others.items()},
+        corpus=_own_facts(corpus),
+        transfer={name: _other_facts(other) for name, other in others.items()},
         models=models,
         cells=cells,
         focus=options.focus_strategy,
@@ -98,20 +92,19 @@ def plan_study(options: StudyOptions, folder: Path, wandb: WandbOptions, command
     return Study(plan, options, corpus, others, split, fits)
 
 
-def corpus_facts(corpus: Corpus) -> dict[str, Any]:
-    return {
-        "name": corpus.name,
-        "fingerprint": corpus.fingerprint,
-        "synthetic": corpus.synthetic,
-        "classes": corpus.classes,
-        "articles": len(corpus),
-        "sites": pc.count_distinct(corpus.table["site"]).as_py(),
-        "file": f"corpora/{corpus.fingerprint[:12]}.parquet",
-    }
+def _facts(corpus: Corpus) -> dict[str, Any]:
+    return {"name": corpus.name, "fingerprint": corpus.fingerprint, "classes": corpus.classes}
 
 
-def report_columns(corpus: Corpus) -> pa.Table:
-    return corpus.table.select(["id", "site", "title"]).replace_schema_metadata()
+def _own_facts(corpus: Corpus) -> dict[str, Any]:
+    sizes = {"articles": len(corpus), "sites": pc.count_distinct(corpus.table["site"]).as_py()}
+    file = f"titles/{corpus.fingerprint[:12]}.parquet"
+    return _facts(corpus) | sizes | {"synthetic": corpus.synthetic, "file": file}
+
+
+def _other_facts(corpus: Corpus) -> dict[str, Any]:
+    sites = corpus.table["site"].unique().drop_null().sort().to_pylist()
+    return _facts(corpus) | {"site_names": sites, "domains": corpus.domains}
 
 
 def _read_other(name: str, reading: CorpusOptions, corpus: Corpus, options: StudyOptions) -> Corpus:

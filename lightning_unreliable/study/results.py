@@ -9,6 +9,7 @@ from typing import Any, Literal
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
 from lightning_unreliable.analysis import article_metrics, read_predictions, site_metrics, site_votes
 from lightning_unreliable.analysis.predictions import labelled
@@ -21,6 +22,7 @@ from lightning_unreliable.analysis.seeds import (
     tally,
 )
 from lightning_unreliable.analysis.training_sites import in_training
+from lightning_unreliable.errors import InputError
 from lightning_unreliable.results import read_metrics
 from lightning_unreliable.splits import read_manifest
 from lightning_unreliable.storage import VERSION_KEY, write_parquet
@@ -43,6 +45,27 @@ class Results:
         self.status = {cell: self.plan.status(cell) for cell in self.plan.cells}
         self.fitted = [cell for cell in self.plan.cells if self.plan.fitted(cell)]
         self._tally = cache(self._read_tally)
+
+    @property
+    def waiting(self) -> int:
+        """How many cells have neither finished nor failed."""
+        return sum(status in ("started", "to do") for status in self.status.values())
+
+    @cached_property
+    def titles(self) -> pa.Table:
+        """The id, site and title of every article of the corpus."""
+        path = self.plan.folder / self.plan.corpus["file"]
+        try:
+            return pq.read_table(path)
+        except (OSError, pa.ArrowException) as error:
+            raise InputError(
+                f"{path} is missing or damaged. Run the study again, which restores it."
+            ) from error
+
+    def metric(self, strategy: str, name: str) -> pd.Series:
+        """For each seed, a metric that is the same for all models, such as a baseline."""
+        runs = self.runs[self.runs["strategy"] == strategy]
+        return runs.reindex(columns=["seed", name]).groupby("seed")[name].first().dropna()
 
     def cells(self, model: str, strategy: str) -> list[Cell]:
         return [cell for cell in self.fitted if (cell.model, cell.strategy) == (model, strategy)]
@@ -102,6 +125,13 @@ class Results:
         for name, frame in ((RESULTS, self.runs), (DIFFERENCES, self.differences)):
             table = pa.Table.from_pandas(frame, preserve_index=False)
             write_parquet(folder / name, table.replace_schema_metadata({VERSION_KEY: str(FORMAT_VERSION)}))
+
+    def transfer_marks(self, name: str) -> dict[str, list[bool | None]]:
+        """For each site of another corpus, whether each seed trained on it."""
+        sites = self.plan.transfer[name]["site_names"]
+        seeds = {cell.seed: cell for cell in self.fitted if cell.strategy == self.plan.focus}
+        marks = [self.training_sites(cell, name, sites) for cell in seeds.values()]
+        return {site: own for site, *own in zip(sites, *marks, strict=True)} if marks else {}
 
     def training_sites(self, cell: Cell, name: str, sites: list[str]) -> list[bool | None]:
         """Whether the cell trained on each site of another corpus, or None where that cannot be known."""

@@ -24,9 +24,9 @@ def summary(results: Results) -> str:
     """Accuracy and differences on the chosen part alone, so that choosing on val shows nothing of test."""
     plan = results.plan
     tables = [accuracy_table(results, plan.part, "article"), accuracy_table(results, plan.part, "site")]
-    blocks = [table.text() for table in [*tables, difference_table(results)] if table.rows]
+    blocks = [table.text() for table in [*tables, difference_table(results)] if table]
     blocks += [f"FAILED: {cells}. {error}" for cells, error in failure_table(results).rows]
-    if waiting := sum(status in ("started", "to do") for status in results.status.values()):
+    if waiting := results.waiting:
         blocks.append(f"{waiting} of {len(plan.cells)} cells have not finished, and are not in these tables.")
     if plan.corpus["synthetic"]:
         blocks.append("The demo corpus is synthetic: these results say nothing about real news.")

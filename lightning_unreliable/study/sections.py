@@ -1,0 +1,95 @@
+"""The pieces of a report, and its files."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from lightning_unreliable.report import render
+from lightning_unreliable.report.figures import Picture
+from lightning_unreliable.report.tables import Table
+from lightning_unreliable.storage import replacing, write_text
+
+REPORT = "report.html"
+_WRITTEN = ".report-files"
+
+
+@dataclass(frozen=True)
+class Panels:
+    """One figure of the page, made of pictures that flow to its width."""
+
+    title: str
+    caption: str
+    pictures: Sequence[Picture]
+
+    def __bool__(self) -> bool:
+        return bool(self.pictures)
+
+
+@dataclass(frozen=True)
+class Folded:
+    """Long tables, which the page shows on a click."""
+
+    summary: str
+    tables: Sequence[Table]
+
+    def __bool__(self) -> bool:
+        return any(self.tables)
+
+
+Block = str | Table | Panels | Folded
+
+
+@dataclass(frozen=True)
+class Section:
+    anchor: str
+    title: str
+    blocks: Sequence[Block]
+    """Paragraphs, tables and figures. Those that are empty are not shown."""
+
+    def __bool__(self) -> bool:
+        return any(self.blocks)
+
+
+@dataclass(frozen=True)
+class Report:
+    head: dict[str, Any]
+    """What page.html shows before the sections: kind, name, facts, verdict, notes, statuses and bars."""
+    sections: Sequence[Section]
+
+    @property
+    def tables(self) -> list[Table]:
+        groups = (block.tables if isinstance(block, Folded) else [block] for block in self._blocks())
+        return [table for group in groups for table in group if isinstance(table, Table) and table]
+
+    @property
+    def pictures(self) -> list[Picture]:
+        return [
+            picture for block in self._blocks() if isinstance(block, Panels) for picture in block.pictures
+        ]
+
+    def html(self) -> str:
+        return render(
+            "study/page.html", sections=[section for section in self.sections if section], **self.head
+        )
+
+    def save(self, folder: Path) -> None:
+        """Write the page, and each table and picture. Those of an earlier report that this one lacks are removed."""
+        files: dict[str, bytes] = {REPORT: self.html().encode()}
+        for table in self.tables:
+            files[f"tables/{table.name}.md"] = table.markdown().encode()
+            files[f"tables/{table.name}.tex"] = table.latex().encode()
+        for picture in self.pictures:
+            files |= {f"figures/{picture.name}.png": picture.png, f"figures/{picture.name}.pdf": picture.pdf}
+        for name, content in files.items():
+            with replacing(folder / name) as draft:
+                draft.write_bytes(content)
+        listed = folder / _WRITTEN
+        stale = set(listed.read_text(encoding="utf-8").split() if listed.exists() else ()) - files.keys()
+        for path in [*folder.glob("tables/*"), *folder.glob("figures/*")]:
+            if f"{path.parent.name}/{path.name}" in stale:
+                path.unlink()
+        write_text(listed, "\n".join(files))
+
+    def _blocks(self) -> Iterator[Block]:
+        return (block for section in self.sections for block in section.blocks)

@@ -1,0 +1,75 @@
+"""The month, word and site-size analyses of one run of fit, test or predict."""
+
+from dataclasses import fields
+from pathlib import Path
+
+import pyarrow as pa
+import yaml
+
+from lightning_unreliable.analysis import article_metrics, read_predictions
+from lightning_unreliable.analysis.predictions import labelled
+from lightning_unreliable.corpus import Columns, ReadOptions, load_corpus
+from lightning_unreliable.errors import InputError
+from lightning_unreliable.study.breakdown import month_blocks, size_section, word_section
+from lightning_unreliable.study.plan import PREDICTIONS, STUDY
+from lightning_unreliable.study.sections import Report, Section
+
+
+def run_report(folder: Path, part: str | None = None) -> Report:
+    """Titles are not kept in a run's folder, so for the words its corpus is read again."""
+    parts = [
+        name
+        for name in ([part] if part else ["test", "val", "predict"])
+        if (folder / name / PREDICTIONS).exists()
+    ]
+    if not parts:
+        raise InputError(
+            f"{folder} has neither a {STUDY} nor {part or 'a part'} with {PREDICTIONS}. Give --analyse the folder "
+            "of a study, or one that fit, test or predict printed."
+        )
+    part = parts[0]
+    if not len(predictions := labelled(read_predictions(folder / part / PREDICTIONS))):
+        raise InputError(f"The articles of {folder} have no labels, so there is no accuracy to analyse.")
+    runs, where = {part: {_config(folder).get("seed_everything", 0): predictions}}, f"the {part} part"
+    try:
+        words = word_section(runs, _titles(folder, part), where)
+    except InputError as error:
+        words = Section("words", "Words", [f"The run's corpus could not be read for its titles. {error}"])
+    metrics = article_metrics(predictions)
+    notes = (
+        [f"Its 95% interval over sites is {metrics['accuracy_low']:.0%} to {metrics['accuracy_high']:.0%}."]
+        if "accuracy_low" in metrics
+        else []
+    )
+    head = {
+        "kind": "Run",
+        "name": folder.resolve().name,
+        "facts": [
+            f"{len(predictions):,} articles",
+            f"{len(predictions['site'].unique().drop_null()):,} sites",
+        ],
+        "verdict": f"Accuracy on {where} is {metrics['accuracy']:.0%}.",
+        "notes": [*notes, f"The majority baseline is {metrics['majority_baseline']:.0%}."],
+        "statuses": {},
+        "bars": [],
+    }
+    return Report(
+        head, [Section("months", "Months", month_blocks(runs, where)), words, size_section(runs, where)]
+    )
+
+
+def _config(folder: Path) -> dict:
+    try:
+        return dict(yaml.safe_load((folder / "config.yaml").read_text(encoding="utf-8")))
+    except (OSError, ValueError, TypeError, yaml.YAMLError):
+        return {}
+
+
+def _titles(folder: Path, part: str) -> pa.Table:
+    if not (data := _config(folder).get("data", {}).get("init_args")):
+        raise InputError("The folder has no config.yaml that names it.")
+    reading = {field.name: data[field.name] for field in fields(ReadOptions) if field.name in data}
+    options = ReadOptions(**reading | {"columns": Columns(**data.get("columns", {}))})
+    return load_corpus(data["path"], options, labelled=part != "predict").table.select(
+        ["id", "site", "title"]
+    )
