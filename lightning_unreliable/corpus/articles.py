@@ -34,6 +34,8 @@ class Corpus:
     """For each reason, how many rows of each label it left out."""
     domains: dict[str, str] = field(default_factory=dict, repr=False)
     """The most common domain of each site, where one is known."""
+    unlabelled_sites: list[str] = field(default_factory=list, repr=False)
+    """The sites that a table of labels by site lacks or labels twice, the largest first."""
     notes: list[str] = field(default_factory=list, repr=False)
     """The choices that reading made."""
     ambiguous_date: str | None = None

@@ -102,6 +102,7 @@ def _settle(facts: pa.Table, reader: Rows) -> tuple[pa.Table, dict[str, Any]]:
     """Decide what depends on all rows. Returns them, and what the `Corpus` is told besides."""
     reading, plan = reader.reading, reader.plan
     domains = _most_common_domains(facts) | plan.domains
+    unlabelled: list[str] = []
     if reader.site_labels is not None:
         pending = pc.equal(facts["reason"], PENDING).fill_null(False)
         label, reason = reader.labels_of_sites(whole(facts["site"]), domains)
@@ -110,10 +111,9 @@ def _settle(facts: pa.Table, reader: Rows) -> tuple[pa.Table, dict[str, Any]]:
             label=pc.if_else(pending, label, facts["label"]),
             reason=pc.if_else(pending, reason, facts["reason"]),
         )
-        unlabelled = count(facts["site"].filter(facts["label"].is_null()).drop_null())
-        reading.notes += reader.site_labels.notes(
-            sorted(unlabelled, key=lambda site: (-unlabelled[site], site)), domains
-        )
+        sizes = count(facts["site"].filter(facts["label"].is_null()).drop_null())
+        unlabelled = sorted(sizes, key=lambda site: (-sizes[site], site))
+        reading.notes += reader.site_labels.notes(unlabelled, domains)
     reading.notes += reader.labeller.notes()
     facts = _join_false_and_fake(facts, reading)
 
@@ -144,7 +144,7 @@ def _settle(facts: pa.Table, reader: Rows) -> tuple[pa.Table, dict[str, Any]]:
         id=pc.replace_with_mask(whole(facts["id"]), is_original, ids),
         reason=pc.if_else(is_original, facts["reason"], REPEATED),
     )
-    return facts, {"domains": domains, "ambiguous_date": dates.ambiguous}
+    return facts, {"domains": domains, "unlabelled_sites": unlabelled, "ambiguous_date": dates.ambiguous}
 
 
 def _kept(facts: pa.Table, labelled: bool) -> pa.Array:

@@ -15,7 +15,7 @@ EARLIEST = date(1800, 1, 1)
 
 # An article's day is the one written beside it, so the time and its zone are dropped, not converted.
 _TIME = (
-    r"(?i)(?:T|\s|\sat\s)\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?(?:\s?[ap]\.?m\b\.?)?"
+    r"(?i)(?:^|T|\s|\sat\s)\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?(?:\s?[ap]\.?m\b\.?)?"
     r"(?:\s?(?:Z|UTC|[A-Z]{1,3}T)\b)?(?:\s?[+-]\d\d:?(?:\d\d)?)?"
 )
 _NUMBER = r"^\d{5,19}(?:\.\d*)?$"

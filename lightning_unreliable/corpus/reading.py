@@ -108,8 +108,9 @@ def _find(source: Any, options: ReadOptions) -> _Found:
     if paths == [DEMO]:  # a folder of that name is ./demo
         return _Found(DEMO, DEMO, lambda *_: Plan(sources=memory.sources(demo.generate()), synthetic=True))
     remote = [path for path in paths if hub.is_hub_name(path)]
-    files = find_files([path for path in paths if path not in remote])
-    beside = nela.labels_beside(files) if files else []
+    local = [path for path in paths if path not in remote]
+    files = find_files(local)
+    beside = nela.labels_beside(local) if local else []
     files += [file for name in remote for file in hub.download(name, options.subset)]
     name = some((Path(os.path.normpath(Path(path).absolute())).name for path in paths), 3)
 

@@ -15,6 +15,8 @@ from lightning_unreliable.corpus.formats.text import as_utf8, cause, parser, pat
 from lightning_unreliable.errors import InputError
 
 SEPARATORS = "\t;,|"
+# A last row of our own. DuckDB drops all that follows an unclosed quote without a word, and then this is missing.
+_END = "\x03end"
 # No line is a comment and no value stands for null, so a null is a cell that its row lacks. Without a given
 # `skip`, DuckDB passes over rows until they are consistent, which the paragraphs of a body can be.
 _SETTINGS = (
@@ -29,13 +31,20 @@ def read(file: File, wanted: grid.Wanted, reading: Reading) -> Iterator[pa.Table
     with as_utf8(file, reading, any_line_ends=False) as path:
         with path.open(encoding="utf-8") as text:
             lines = [text.readline(1 << 20) for _ in range(grid.TOP_ROWS)]
+        with path.open("a", encoding="utf-8") as text:  # it is our own copy
+            text.write(f"\n{_END}\n")
         at = wanted.header_row([re.split(f"[{SEPARATORS}]", line) for line in lines])
         if any(line.strip() for line in lines[: at or 0]):
             reading.note(
                 f"{file.basename}: the header is line {(at or 0) + 1}, and what is above it was not read"
             )
         header, width, number = None, 0, at or 0
+        ended = False
         for rows in _rows(file, path, number, None if at is None else lines[at]):
+            if ended := rows[0][-1].as_py() == _END:
+                rows = rows.slice(0, len(rows) - 1)
+            if not rows:
+                continue
             if not width:
                 first = list(rows.slice(0, 1).to_pylist()[0].values())
                 width = sum(cell is not None for cell in first)
@@ -45,6 +54,11 @@ def read(file: File, wanted: grid.Wanted, reading: Reading) -> Iterator[pa.Table
             _check_width(file, rows, filled.to_numpy(), width, number)
             number += rows.num_rows
             yield rows.select(range(width)).filter(filled).rename_columns(grid.column_names(header, width))
+        if not ended:
+            raise InputError(
+                f"{file.name}, row {number + 1:,}: a quote opens and is never closed. Close it, or if the file was "
+                "cut short, download it again."
+            )
 
 
 def _rows(file: File, path: Path, skip: int, header: str | None) -> Iterator[pa.Table]:

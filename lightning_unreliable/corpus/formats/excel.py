@@ -32,10 +32,10 @@ def read(file: File, wanted: grid.Wanted, reading: Reading) -> Iterator[pa.Table
             )
             return [list(map(cell_text, row)) for row in values]
 
-        def score(sheet: str) -> int:
-            return max(map(wanted.score, cells(sheet)[: grid.TOP_ROWS]), default=0)
+        def fits(sheet: str) -> bool:
+            return any(map(wanted.fits, cells(sheet)[: grid.TOP_ROWS]))
 
-        rows = cells(grid.choose_table(file, workbook.sheet_names, score, reading))
+        rows = cells(grid.choose_table(file, workbook.sheet_names, fits, reading))
     except (CalamineError, zipfile.BadZipFile) as error:
         raise InputError(
             f"{file.name} cannot be read as a workbook: {error}. Save it again as .xlsx, without a password."

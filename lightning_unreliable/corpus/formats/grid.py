@@ -24,15 +24,24 @@ class Wanted:
 
     names: frozenset[str]
     by_position: bool
+    essential: frozenset[str] = frozenset()
+    """If there are any, a table without one of these is not the one looked for."""
 
     @classmethod
-    def of(cls, usual: Iterable[str], given: Iterable[str | int | None]) -> "Wanted":
+    def of(
+        cls, usual: Iterable[str], given: Iterable[str | int | None], essential: Sequence[str] = ()
+    ) -> "Wanted":
         named = [str(name) for name in given if name not in (None, "")]
         words = [name for name in named if not is_position(name)]
-        return cls(frozenset(map(fold_name, [*usual, *words])), by_position=words != named)
+        needed = frozenset(map(fold_name, [*essential, *words] if essential else ()))
+        return cls(frozenset(map(fold_name, [*usual, *words])), words != named, needed)
 
     def score(self, row: Iterable[str | None]) -> int:
         return len({fold_name(cell) for cell in row if cell and len(cell) < 200} & self.names)
+
+    def fits(self, row: Sequence[str]) -> bool:
+        """Whether this is the header of the table that is looked for, among others in one file."""
+        return self.score(row) > 1 and not (self.essential and self.essential.isdisjoint(map(fold_name, row)))
 
     def header_row(self, top: Sequence[Sequence[str | None]]) -> int | None:
         """The first row of wanted names, which may lie under a title. None if there is no header."""
@@ -64,13 +73,13 @@ def holds_values(rows: pa.Table, header: Sequence[str | None] | None) -> pa.Chun
     return pc.and_not(filled, reduce(pc.and_, same)) if rows.num_columns > 1 else filled
 
 
-def choose_table(file: File, names: Sequence[str], score: Callable[[str], int], reading: Reading) -> str:
+def choose_table(file: File, names: Sequence[str], fits: Callable[[str], bool], reading: Reading) -> str:
     """The sheet or database table to read: the one asked for, or the only one that looks right."""
     if picked := reading.pick(names, file.name):
         return picked
     if len(names) == 1:
         return names[0]
-    likely = [name for name in names if score(name) > 1]
+    likely = list(filter(fits, names))
     if len(likely) != 1:
         raise InputError(
             f"{file.name} holds {len(names)} tables, and their columns do not show which to read. "

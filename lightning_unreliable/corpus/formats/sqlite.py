@@ -26,7 +26,7 @@ def read(file: File, wanted: Wanted, reading: Reading) -> Iterator[pa.Table]:
                 ]
                 for (table,) in database.execute(listing).fetchall()
             }
-            table = choose_table(file, list(tables), lambda name: wanted.score(tables[name]), reading)
+            table = choose_table(file, list(tables), lambda name: wanted.fits(tables[name]), reading)
             # As bytes, since a column that is not used may hold images.
             columns = ", ".join(f"cast({_quoted(name)} as text)" for name in tables[table])
             database.text_factory = bytes

@@ -23,7 +23,7 @@ SAMPLE_BYTES = 1 << 18
 
 @contextmanager
 def as_utf8(file: File, reading: Reading, *, any_line_ends: bool) -> Iterator[Path]:
-    """A file with the same text in UTF-8, and with line feeds unless any line ends will do."""
+    """A scratch copy of the text in UTF-8 with line feeds, or the file itself if any line ends will do."""
     encoding = _encoding(file, reading)
     if encoding == "utf-8" and any_line_ends:
         yield Path(file.path)

@@ -18,9 +18,8 @@ LAYOUTS = (*nela.LAYOUTS, tables.RECOVERY, tables.FAKEDDIT)
 def add_sources(plan: Plan, reading: Reading) -> None:
     """Turn the plan's files into sources."""
     given = [*asdict(reading.options.columns).values(), *asdict(reading.preferred).values()]
-    wanted = formats.Wanted.of(
-        [*(name for names in NAMES.values() for name in names), *LAST_LABEL_NAMES], given
-    )
+    usual = [*(name for names in NAMES.values() for name in names), *LAST_LABEL_NAMES]
+    wanted = formats.Wanted.of(usual, given, essential=[*NAMES["title"], *NAMES["body"]])
     for claim in CLAIMS:
         claim(plan, wanted, reading)
     files = list(filter(formats.is_table, plan.files))

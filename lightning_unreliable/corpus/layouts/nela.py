@@ -49,9 +49,9 @@ def claim(plan: Plan, wanted: formats.Wanted, reading: Reading) -> None:
         plan.label_files = labels
 
 
-def labels_beside(files: Sequence[File]) -> list[File]:
+def labels_beside(paths: Sequence[str]) -> list[File]:
     """The download keeps labels.csv next to the folder or database of articles, which users also point at."""
-    shared = Path(os.path.commonpath([file.name for file in files]))
+    shared = Path(os.path.commonpath([Path(path).expanduser().absolute() for path in paths]))
     for folder in (shared, shared.parent, *[shared.parent.parent] * (shared.parent.name == "newsdata")):
         if found := sorted(folder.glob("*labels*.csv")):
             return [File(str(path), path.as_posix()) for path in found]
