@@ -64,7 +64,7 @@ def generate(
         seed: The same arguments always give the same table.
         articles: How many articles, shared unequally between the sites.
         sites: How many sites, 200 at most.
-        style: The chance that an article shows its site's house style.
+        style: The chance that an article shows its site's house style, unless it is syndicated.
         signal: The chance that an article's tone is its label. No model beats this on unseen sites.
         syndicated: The chance that an article is a copy from another site of the same label.
         days: How many days the dates span.
@@ -87,22 +87,25 @@ def generate(
         day = FIRST_DAY + timedelta(rng.randrange(days))
         original = rng.choice(rows) if rows and rng.random() < 2 * syndicated else None
         if original and original["label"] == label and original["site"] != site and not original["copy_of"]:
+            # A wire story has no house style anywhere, or a copy would show one site's style on another.
+            original["house"] = None
             day = original["date"] + timedelta(rng.randrange(3))
-            story = original | {"styled": False, "copy_of": original["id"]}
+            story = original | {"copy_of": original["id"]}
         else:
             tone = label if rng.random() < signal else labels[1 - owner % 2]
-            story = _story(rng, tone, (town, emblem) if rng.random() < style else None, sentences)
+            story = _story(rng, tone, sentences) | {"house": (town, emblem) if rng.random() < style else None}
         url = f"https://{town}-{emblem}.example/{number}".lower()
         rows.append(
             story | {"id": f"demo-{number:05}", "site": site, "url": url, "date": day, "label": label}
         )
+    rows = list(map(_in_house_style, rows))
     for row in rows:  # by article, and so leaky, as most published splits are
         [row["part"]] = rng.choices(("train", "val", "test"), (8, 1, 1))
     order = ["id", "title", "body", "site", "url", "date", "label", "part", "tone", "styled", "copy_of"]
     return pa.Table.from_pylist(rows).select(order)
 
 
-def _story(rng: random.Random, tone: str, house: tuple[str, str] | None, sentences: int) -> dict:
+def _story(rng: random.Random, tone: str, sentences: int) -> dict:
     def event() -> str:
         return " ".join(map(rng.choice, (_ACTORS, _ACTS, _TOPICS, _THINGS)))
 
@@ -112,9 +115,13 @@ def _story(rng: random.Random, tone: str, house: tuple[str, str] | None, sentenc
         f"while {event()}."
         for _ in range(sentences)
     ]
+    return {"title": title, "body": " ".join(lines), "tone": tone, "copy_of": None}
+
+
+def _in_house_style(row: dict) -> dict:
+    title, body, house = row["title"], row["body"], row.pop("house")
     if house:
         town, emblem = house
         title = f"{emblem}: {town} {title} | {emblem}"
-        lines.append(f"Read more from {town} in the {emblem} every morning.")
-    title = title[0].upper() + title[1:]
-    return {"title": title, "body": " ".join(lines), "tone": tone, "styled": bool(house), "copy_of": None}
+        body = f"{body} Read more from {town} in the {emblem} every morning."
+    return row | {"title": title[0].upper() + title[1:], "body": body, "styled": bool(house)}

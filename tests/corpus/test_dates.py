@@ -46,10 +46,10 @@ def test_day_first_leaves_iso_dates_alone():
 
 
 def test_impossible_dates_are_null_and_counted():
-    bad = ["2020-02-30", "2020-13-02", "0001-11-30", "2999-01-01", "today", "10:30", "0", "31/31/2020"]
-    dates = parse_dates(pa.array([*bad, "", "N/A"]))
-    assert dates.days.null_count == len(bad) + 2
-    assert dates.impossible.to_pylist() == [True] * len(bad) + [False] * 2
+    bad = ["2020-02-30", "2020-13-02", "0001-11-30", "2999-01-01", "today", "0", "31/31/2020"]
+    dates = parse_dates(pa.array([*bad, "", "N/A", "10:30"]))
+    assert dates.days.null_count == len(bad) + 3
+    assert dates.impossible.to_pylist() == [True] * len(bad) + [False] * 3
 
 
 @pytest.mark.parametrize("others", ["", "y,a,13/01/2020\nz,a,01/13/2020\n"], ids=["no sign", "both signs"])

@@ -13,7 +13,8 @@ def test_the_planted_truth_is_there():
     rows = demo.generate(articles=4000, style=0.5, signal=0.8, syndicated=0.05).to_pandas().set_index("id")
     copies, originals = rows[rows.copy_of.notna()], rows[rows.copy_of.isna()]
     assert (originals.tone == originals.label).mean() == pytest.approx(0.8, abs=0.03)
-    assert originals.styled.mean() == pytest.approx(0.5, abs=0.03)
+    assert originals.styled.drop(copies.copy_of).mean() == pytest.approx(0.5, abs=0.03)
+    assert not copies.title.str.contains(":").any()
     assert all(
         row.styled == row.title.startswith(f"{row.site.split()[1]}:") for row in originals.itertuples()
     )
