@@ -85,11 +85,8 @@ def _write_text(name: str, reader: Rows, spool: Path) -> pa.Table:
                 digests = identity.digests(rows["title"], rows["body"])
                 extra = {"text": digests, "written": written, "source": np.full(len(rows), number, np.int32)}
                 facts.append(_set(rows.drop_columns(TEXT.names), **extra))
-                yield (
-                    rows.select(TEXT.names).filter(written)
-                    if written.false_count
-                    else rows.select(TEXT.names)
-                )
+                texts = rows.select(TEXT.names)
+                yield texts.filter(written) if written.false_count else texts  # filtering copies
                 progress.update(len(rows))
 
     _write(spool, TEXT, text())
@@ -174,18 +171,13 @@ def _most_common_domains(facts: pa.Table) -> dict[str, str]:
 
 def _join_false_and_fake(facts: pa.Table, reading: Reading) -> pa.Table:
     """Where some files say true or fake and the others true or false, there are two classes, not three."""
-    if (
-        set(facts["label"].unique().drop_null().to_pylist()) != {"true", "fake", "false"}
-        or reading.options.label_map
-    ):
+    if reading.options.label_map or count(facts["label"].drop_null()).keys() != {"true", "fake", "false"}:
         return facts
-    fake, false = (
-        set(facts["source"].filter(pc.equal(facts["label"], word)).unique().to_pylist())
-        for word in ("fake", "false")
+    true, fake, false = (
+        count(facts["source"].filter(pc.equal(facts["label"], word))).keys()
+        for word in ("true", "fake", "false")
     )
-    if fake & false or len(facts.filter(pc.equal(facts["label"], "true"))["source"].unique()) < len(
-        fake | false
-    ):
+    if fake & false or not true >= fake | false:
         return facts
     reading.note("labels: false is fake, as no file uses both words")
     return _set(

@@ -79,48 +79,57 @@ class Rows:
                 before += len(table)
 
     def _choose(self, source: Source, names: tuple[str, ...]) -> Choice:
-        reading, header = self.reading, Header(source.name, names)
-        layout = source.layout or layouts.recognise(list(names))
-        given, preferred = asdict(reading.options.columns), asdict(reading.preferred)
+        header, layout = Header(source.name, names), source.layout or layouts.recognise(list(names))
+        positions, words = self._positions(source, header, layout)
+        by_site = self._is_by_site(header, layout, positions)
+        if "label" not in positions and not by_site:
+            if source.label:
+                words += ", label from the file's name"
+            elif self.reading.labelled:
+                beside = "".join(f", perhaps {file.name}" for file in self.plan.label_files[:1])
+                remedy = f"Name it with --data.columns.label, or give labels by site with --data.site_labels{beside}."
+                raise header.lacks("for the label", remedy)
+        if source.part and "part" not in positions:
+            words += ", part from the file's name"
+        self.reading.note(f"read as {layout.name}: {words}" if layout.name else f"columns: {words}")
+        if by_site and self.site_labels is None:
+            self.site_labels = SiteLabels()
+            for file in self.label_files or nela.own_labels(self.plan, source.name):
+                self.site_labels.read(
+                    file, self.reading, self.site_of, self.labeller, layout.name == nela.NAME
+                )
+        column = fold_name(names[positions["label"]]) if "label" in positions else "label"
+        codes = next((codes for name, codes in layout.codes.items() if fold_name(name) == column), {})
+        return Choice(positions, layout, codes, by_site)
+
+    def _positions(self, source: Source, header: Header, layout: Layout) -> tuple[dict[str, int], str]:
+        labelled = self.reading.labelled
+        given, preferred = asdict(self.reading.options.columns), asdict(self.reading.preferred)
+        can_be_absent = given["label"] and not labelled
         if self.label_files or (
-            given["label"] and not reading.labelled and header.find(given["label"], "") is None
+            can_be_absent and header.find(given["label"], "--data.columns.label") is None
         ):
             given["label"] = ""
-        candidates = {
-            role: [*[str(name) for name in [preferred.get(role)] if name], *layout.columns.get(role, usual)]
-            for role, usual in NAMES.items()
-        }
-        if reading.labelled and not source.label and layout.name != nela.NAME:
+        candidates = {role: list(layout.columns.get(role, usual)) for role, usual in NAMES.items()}
+        for role, name in preferred.items():
+            if name:
+                candidates[role].insert(0, str(name))
+        if labelled and not source.label and layout.name != nela.NAME:
             candidates["label"] += LAST_LABEL_NAMES
         positions, words = choose(header, given, candidates)
         if "title" not in positions and "body" not in positions:
             raise _no_text(header)
-        by_site = bool(self.label_files) or (
-            layout.name == nela.NAME
-            and "label" not in positions
-            and (reading.labelled or bool(self.plan.label_files))
-        )
-        by_site &= reading.labelled or "site" in positions
-        if by_site and "site" not in positions:
+        return positions, words
+
+    def _is_by_site(self, header: Header, layout: Layout, positions: Mapping[str, int]) -> bool:
+        """Whether the labels come from a table of sites: the user's, or the one that NELA-GT comes with."""
+        if not self.label_files and (layout.name != nela.NAME or "label" in positions):
+            return False
+        if not self.reading.labelled:
+            return "site" in positions and bool(self.label_files or self.plan.label_files)
+        if "site" not in positions:
             raise header.lacks("for the site, which labels by site need", "Name it with --data.columns.site.")
-        if not by_site and "label" not in positions and not source.label and reading.labelled:
-            beside = "".join(f", perhaps {file.name}" for file in self.plan.label_files[:1])
-            raise header.lacks(
-                "for the label",
-                f"Name it with --data.columns.label, or give labels by site with --data.site_labels{beside}.",
-            )
-        named = [role for role in ("label", "part") if getattr(source, role) and role not in positions]
-        words += "".join(
-            f", {role} from the file's name" for role in named if not (by_site and role == "label")
-        )
-        reading.note(f"read as {layout.name}: {words}" if layout.name else f"columns: {words}")
-        if by_site and self.site_labels is None:
-            self.site_labels = SiteLabels()
-            for file in self.label_files or nela.own_labels(self.plan, source.name):
-                self.site_labels.read(file, reading, self.site_of, self.labeller, layout.name == nela.NAME)
-        column = fold_name(names[positions["label"]]) if "label" in positions else "label"
-        codes = next((codes for name, codes in layout.codes.items() if fold_name(name) == column), {})
-        return Choice(positions, layout, codes, by_site)
+        return True
 
     def _tidy(self, source: Source, choice: Choice, cells: dict[str, pa.Array], rows: int) -> pa.Table:
         def column(role: str, default: str | None = "") -> pa.Array:
