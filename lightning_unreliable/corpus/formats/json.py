@@ -19,7 +19,7 @@ from lightning_unreliable.corpus.formats.grid import Wanted
 from lightning_unreliable.corpus.formats.text import as_utf8, cause, parser, pattern
 from lightning_unreliable.errors import InputError
 
-OBJECT_BYTES = 256 << 20
+OBJECT_BYTES = 64 << 20
 
 
 def read(file: File, wanted: Wanted, reading: Reading) -> Iterator[pa.Table]:

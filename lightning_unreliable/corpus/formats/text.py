@@ -84,6 +84,7 @@ def _database(process: int) -> duckdb.DuckDBPyConnection:
         config={
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,
+            "memory_limit": "600MB",  # below its limit, DuckDB keeps all that it has read of a CSV file
             "threads": 1,
             "temp_directory": "",
         }
