@@ -28,7 +28,7 @@ from lightning_unreliable.corpus.files import File
 from lightning_unreliable.corpus.labels import Codes, Labeller, Outcome
 from lightning_unreliable.corpus.layouts import nela
 from lightning_unreliable.corpus.site_labels import SiteLabels
-from lightning_unreliable.corpus.sites import domain_of, fold_name, site_of
+from lightning_unreliable.corpus.sites import domains_of, fold_name, site_of
 from lightning_unreliable.corpus.sources import PART_NAMES, Layout, Plan, Source
 from lightning_unreliable.errors import InputError
 
@@ -151,7 +151,7 @@ class Rows:
             {
                 **{role: column(role) for role in ("id", "title", "body", "date")},
                 "site": site,
-                "domain": pc.if_else(is_domain, site, map_distinct(column("url"), domain_of)),
+                "domain": pc.if_else(is_domain, site, domains_of(column("url"))),
                 "label": label,
                 "reason": reason,
                 "part": map_distinct(part, lambda value: PART_NAMES.get(value.lower())),

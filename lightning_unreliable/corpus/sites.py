@@ -5,6 +5,11 @@ import unicodedata
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lightning_unreliable.corpus.cells import map_distinct
+
 if TYPE_CHECKING:
     from tldextract import TLDExtract
 
@@ -56,6 +61,13 @@ def domain_of(url: str) -> str | None:
         return None
     domain = _registered(match["host"])
     return domain + match["path"] if domain == "medium.com" and len(match["path"]) > 1 else domain
+
+
+def domains_of(urls: pa.Array) -> pa.Array:
+    """`domain_of` each URL. Cut after their hosts, a million URLs are a few hundred distinct ones."""
+    hosts = pc.binary_join(pc.list_slice(pc.split_pattern(urls, "/", max_splits=3), 0, 3), "/")
+    path_counts = pc.match_substring_regex(hosts, r"(?i)archive\.org|medium\.com")
+    return map_distinct(pc.if_else(path_counts, urls, hosts), domain_of)
 
 
 @lru_cache(maxsize=1 << 12)

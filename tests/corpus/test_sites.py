@@ -1,10 +1,11 @@
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from lightning_unreliable import InputError
 from lightning_unreliable.corpus import read_corpus
-from lightning_unreliable.corpus.sites import site_of
+from lightning_unreliable.corpus.sites import domain_of, domains_of, site_of
 
 SITES = {
     "HTTPS://Money.CNN.com:443/a?b": "cnn.com",
@@ -30,6 +31,11 @@ SITES = {
 @pytest.mark.parametrize("value", SITES)
 def test_a_site_is_a_registered_domain_or_a_folded_name(value):
     assert site_of(value) == SITES[value]
+
+
+def test_a_column_of_urls_gives_what_each_gives_alone():
+    urls = [*SITES, "", "https://medium.com/@quill/story"]
+    assert domains_of(pa.array(urls)).to_pylist() == list(map(domain_of, urls))
 
 
 @given(st.one_of(st.text(), st.sampled_from(list(SITES))))
