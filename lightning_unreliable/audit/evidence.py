@@ -49,6 +49,15 @@ class Evidence:
             raise InputError("No article has a site. Name the column of sites with --data.columns.site.")
         return counts.loc[counts.sum(axis=1).sort_values(ascending=False, kind="stable").index]
 
+    @property
+    def purity(self) -> float:
+        """The share of articles that have their site's usual label."""
+        return float(self.site_labels.max(axis=1).sum() / self.site_labels.to_numpy().sum())
+
+    @property
+    def labels_follow_sites(self) -> bool:
+        return self.purity >= 0.9
+
     @cached_property
     def copy_group(self) -> pd.Series:
         """Each article's group of copies, in the order of `frame`."""
@@ -91,7 +100,10 @@ class Evidence:
         return self._run(["random", "site"], [], ["date", "length"] if dated else ["length"])
 
     def _run(self, strategies: list[str], inputs: list[Input], baselines: list[str]) -> Grid:
-        return run_grid(self.probes, strategies, range(self.options.seeds), inputs, baselines, self.options)
+        # No val part is drawn from a given train part: nothing is tuned.
+        has_val = "part" in self.frame and (self.frame.part == "val").any()
+        options = self.options if has_val else replace(self.options, val_share=0)
+        return run_grid(self.probes, strategies, range(options.seeds), inputs, baselines, options)
 
     def logistic(self, strategy: str) -> ProbeResult:
         """The probe on the fullest input."""

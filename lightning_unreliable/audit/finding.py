@@ -1,8 +1,10 @@
 """What a check reports."""
 
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from textwrap import shorten
 from typing import Any, Literal, get_args
+
+import pandas as pd
 
 Severity = Literal["info", "warning", "critical"]
 SEVERITIES: tuple[Severity, ...] = get_args(Severity)
@@ -22,6 +24,8 @@ class Finding:
     numbers: dict[str, Any] = field(default_factory=dict)
     examples: list[dict[str, Any]] = field(default_factory=list)
     """Rows of a table, the worst first. A float is a share. Article text goes under the key `text` only."""
+    articles: pd.Series | None = field(default=None, repr=False, compare=False)
+    """For each row of the corpus that the finding is about, its group of copies or its kind of flaw."""
     check: str = ""
     title: str = ""
 
@@ -39,7 +43,7 @@ class Finding:
         return replace(self, examples=examples)
 
     def as_json(self) -> dict[str, Any]:
-        rest = {key: value for key, value in asdict(self).items() if key != "summary"}
+        rest = {key: value for key, value in vars(self).items() if key not in ("summary", "articles")}
         return {"check": self.check, "severity": self.severity, "message": self.message} | rest
 
 

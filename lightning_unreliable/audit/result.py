@@ -4,6 +4,8 @@ import textwrap
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+import pyarrow as pa
+
 from lightning_unreliable import __version__
 from lightning_unreliable.audit.checklist import Suggestion
 from lightning_unreliable.audit.finding import Finding, counted
@@ -36,6 +38,8 @@ class Audit:
     """By input, measure and class."""
     checks: list[Finding]
     """The outcome of every check, the gravest first."""
+    flagged: pa.Table
+    """A row for each article that a finding is about: check, group, id, site, label and title."""
     checklist: list[Suggestion]
     sampling: list[str]
     command: str | None
@@ -84,7 +88,8 @@ class Audit:
 
     def without_text(self) -> "Audit":
         """The same with no quotation from any article. Single words remain."""
-        return replace(self, checks=[finding.without_text() for finding in self.checks])
+        checks = [finding.without_text() for finding in self.checks]
+        return replace(self, checks=checks, flagged=self.flagged.drop_columns("title"))
 
     def as_json(self) -> dict[str, Any]:
         return {

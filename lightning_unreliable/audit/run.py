@@ -4,9 +4,13 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import pyarrow as pa
+
 from lightning_unreliable.audit.checklist import checklist
 from lightning_unreliable.audit.checks import run_checks
 from lightning_unreliable.audit.evidence import Evidence, flags
+from lightning_unreliable.audit.finding import Finding
 from lightning_unreliable.audit.options import AuditOptions
 from lightning_unreliable.audit.overview import overview
 from lightning_unreliable.audit.page import audit_page
@@ -15,11 +19,13 @@ from lightning_unreliable.corpus import read_corpus
 from lightning_unreliable.errors import InputError
 from lightning_unreliable.probes import identity
 from lightning_unreliable.splits.files import require_unused
-from lightning_unreliable.storage import write_json, write_text
+from lightning_unreliable.storage import write_json, write_parquet, write_text
 from lightning_unreliable.text.sampling import REFERENCE_SAMPLE, SITE_SAMPLE
+from lightning_unreliable.text.words import take_rows
 
 REPORT = "report.html"
 JSON = "audit.json"
+FLAGGED = "flagged.parquet"
 MOST_CLASSES = 50
 
 
@@ -30,7 +36,7 @@ def audit_corpus(
 
     Args:
         path: Whatever `read_corpus` reads, or a `Corpus`.
-        out: A new or empty folder for report.html and audit.json. Without it, nothing is written.
+        out: A new or empty folder for report.html, audit.json and flagged.parquet. None writes nothing.
         options: The number of seeds, and so on.
         reading: The keywords of `read_corpus`, such as `columns` and `label_map`.
 
@@ -65,16 +71,30 @@ def audit_corpus(
         shortcuts=evidence.shortcuts,
         salient=evidence.salient,
         checks=checks,
+        flagged=_flagged(evidence, checks),
         checklist=checklist(evidence, checks),
         sampling=_sampling(evidence),
         command=evidence.split_command("site_time", "site", "time"),
     )
     if folder:
-        # The folder may have been taken meanwhile, and an empty one may be the working directory.
-        require_unused(folder)
+        require_unused(folder)  # another audit may have taken it meanwhile
+        write_parquet(folder / FLAGGED, audit.flagged)
         write_json(folder / JSON, audit.as_json())
         write_text(folder / REPORT, audit_page(audit))
     return audit
+
+
+def _flagged(evidence: Evidence, findings: list[Finding]) -> pa.Table:
+    checks, groups, rows = list[str](), list[str](), list[int]()
+    for finding in findings:
+        if finding.articles is not None:
+            checks += [finding.check] * len(finding.articles)
+            groups += map(str, finding.articles)
+            rows += finding.articles.index.tolist()
+    articles = take_rows(evidence.corpus.table.select(["id", "site", "label", "title"]), np.array(rows, int))
+    columns = {"check": pa.array(checks, pa.string()), "group": pa.array(groups, pa.string())}
+    table = pa.table(columns | dict(zip(articles.column_names, articles.columns, strict=True)))
+    return table.sort_by([(name, "ascending") for name in ("check", "group", "id")])
 
 
 def _sampling(evidence: Evidence) -> list[str]:

@@ -87,6 +87,17 @@ def test_exact_and_near_copies_are_counted_within_and_across_sites():
     assert finding.numbers.items() >= counts.items()
 
 
+def test_every_affected_article_is_listed_with_its_group(tmp_path):
+    frame = clean(articles=300)
+    frame = reprinted(frame.assign(title=frame.title + " " + frame.id), frame[:15])
+    frame.loc[20:24, "body"] = ""
+    audit_corpus(table(frame), tmp_path, AuditOptions(seeds=1))
+    flagged = pd.read_parquet(tmp_path / "flagged.parquet")
+    groups = flagged[flagged.check == "copies"].groupby("group").id.apply(sorted)
+    assert sorted(groups) == [[f"again-{name}", name] for name in frame.id[:15]]
+    assert flagged[flagged.group == "empty body"].id.tolist() == frame.id[20:25].tolist()
+
+
 def test_copies_under_two_labels():
     frame = clean()
     finding = check(

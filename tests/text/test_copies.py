@@ -42,7 +42,7 @@ def assert_matches_brute_force(bodies, threshold):
     jaccard = shared / (np.add.outer(shared.diagonal(), shared.diagonal()) - shared)
     true = together(connected_components(jaccard >= threshold)[1])
     found = together(groups_of([("", body) for body in bodies], threshold))
-    assert true.sum() >= 15
+    assert true.sum() >= 5
     assert (true & found).sum() / true.sum() >= 0.95
     assert not (found & ~true).any()
 

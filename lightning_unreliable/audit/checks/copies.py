@@ -43,6 +43,7 @@ def copies(evidence: Evidence) -> Finding:
             "threshold": evidence.options.copy_threshold,
         },
         group_examples(evidence, copied, "site"),
+        copied.group,
     )
 
 
@@ -60,6 +61,7 @@ def conflicting_labels(evidence: Evidence) -> Finding:
         "Label these articles one by one, or leave them out: a site's label need not hold for a reprint.",
         numbers=numbers,
         examples=group_examples(evidence, torn, "label", "site"),
+        articles=torn.group,
     )
 
 

@@ -63,6 +63,7 @@ def given_copies(evidence: Evidence) -> Finding:
         evidence.split_command("site", "time"),
         shares | {"articles": len(shared)},
         group_examples(evidence, members, "part"),
+        members.group,
     )
 
 

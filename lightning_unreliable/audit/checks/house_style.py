@@ -7,7 +7,7 @@ from lightning_unreliable.audit.finding import MOST_EXAMPLES, Finding, counted, 
 from lightning_unreliable.errors import InputError
 from lightning_unreliable.terminal import some
 from lightning_unreliable.text.boilerplate import Boilerplate, find_boilerplate, passage_pattern
-from lightning_unreliable.text.self_naming import find_self_naming
+from lightning_unreliable.text.self_naming import SelfNaming, find_self_naming
 from lightning_unreliable.text.words import joined, take_rows
 
 WARNING_WORDS = 0.1
@@ -52,14 +52,11 @@ def salient_words(evidence: Evidence) -> Finding:
 
 
 def boilerplate(evidence: Evidence) -> Finding:
-    sizes, corpus = evidence.site_labels.sum(axis=1), evidence.corpus
+    corpus = evidence.corpus
     found = find_boilerplate(corpus.table, evidence.originals(corpus))
+    share, numbers = _rank(evidence, found)
     if not found:
-        return Finding(
-            "passed", "No site repeats a passage in a fifth of its articles.", numbers={"sites": 0}
-        )
-    found.sort(key=lambda own: -own.share * sizes[own.site])
-    share = float(sum(own.share * sizes[own.site] for own in found) / len(corpus))
+        return Finding("passed", "No site repeats a passage in a fifth of its articles.", numbers=numbers)
     examples = [
         {"text": _as_written(evidence, own), "site": own.site, "of_its_articles": max(own.passages.values())}
         for own in found[:MOST_EXAMPLES]
@@ -69,7 +66,7 @@ def boilerplate(evidence: Evidence) -> Finding:
         f"{counted(len(found), 'site repeats', 'sites repeat')} the same passages from article to article, "
         f"in about {share:.0%} of the corpus.",
         "Strip footers, notices and appeals before training: each tells a model the site.",
-        numbers={"sites": len(found), "share": share, "by_site": {own.site: own.share for own in found}},
+        numbers=numbers,
         examples=examples,
     )
 
@@ -84,12 +81,11 @@ def _as_written(evidence: Evidence, found: Boilerplate) -> str:
 
 
 def self_naming(evidence: Evidence) -> Finding:
-    sizes, corpus = evidence.site_labels.sum(axis=1), evidence.corpus
+    corpus = evidence.corpus
     found = find_self_naming(corpus.table, corpus.domains, evidence.originals(corpus))
+    share, numbers = _rank(evidence, found)
     if not found:
-        return Finding("passed", "No site names itself in a fifth of its articles.", numbers={"sites": 0})
-    found.sort(key=lambda own: -own.share * sizes[own.site])
-    share = float(sum(own.share * sizes[own.site] for own in found) / len(corpus))
+        return Finding("passed", "No site names itself in a fifth of its articles.", numbers=numbers)
     examples = [
         {"site": own.site, "in_its_articles": own.share, "in_other_sites": own.share_elsewhere}
         for own in found[:MOST_EXAMPLES]
@@ -99,6 +95,14 @@ def self_naming(evidence: Evidence) -> Finding:
         f"{counted(len(found), 'site names itself', 'sites name themselves')} in the text, in about "
         f"{share:.0%} of the corpus: {some((own.site for own in found), 4)}.",
         "Mask each site's name in its own articles before training.",
-        numbers={"sites": len(found), "share": share, "by_site": {own.site: own.share for own in found}},
+        numbers=numbers,
         examples=examples,
     )
+
+
+def _rank(evidence: Evidence, found: list[Boilerplate] | list[SelfNaming]) -> tuple[float, dict]:
+    """Sort sites by how many articles they affect. Returns the share of the corpus, and all the numbers."""
+    sizes = evidence.site_labels.sum(axis=1)
+    found.sort(key=lambda own: -own.share * sizes[own.site])
+    share = float(sum(own.share * sizes[own.site] for own in found) / len(evidence.corpus))
+    return share, {"sites": len(found), "share": share, "by_site": {own.site: own.share for own in found}}

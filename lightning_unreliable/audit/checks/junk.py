@@ -56,6 +56,7 @@ def _repeated(evidence: Evidence, column: str, plural: str) -> Finding:
         "again, or leave it out.",
         numbers=numbers,
         examples=group_examples(evidence, repeated, "site", "label", text=column),
+        articles=repeated.group,
     )
 
 
@@ -115,4 +116,5 @@ def _marked(evidence: Evidence, kinds: dict[str, np.ndarray], passed: str, remed
         remedy,
         numbers={kind: int(own.sum()) for kind, own in marks.items()},
         examples=examples,
+        articles=pd.concat(pd.Series(kind, frame.index[own]) for kind, own in marks.items()),
     )

@@ -3,7 +3,7 @@
 import math
 
 from lightning_unreliable.audit.evidence import Evidence
-from lightning_unreliable.audit.finding import MOST_EXAMPLES, Finding, graded
+from lightning_unreliable.audit.finding import MOST_EXAMPLES, Finding, counted, graded
 from lightning_unreliable.probes.identity import identify_sites
 
 # A difference counts if it is this large, and this many standard errors.
@@ -11,7 +11,6 @@ LEAST_POINTS = 0.05
 LEAST_ERRORS = 2.5
 CRITICAL_POINTS = 0.10
 IDENTIFIABLE = 0.15
-LABELS_FOLLOW_SITES = 0.9
 
 
 def is_real(difference: float, error: float) -> bool:
@@ -27,6 +26,7 @@ def site_gap(evidence: Evidence) -> Finding:
     summary = (
         f"The probe scores {random.accuracy:.0%} on a random split and {site.accuracy:.0%} on unseen sites."
     )
+    summary += f" Over val and test together, the gap is {counted(round(100 * gap), 'point')}."
     if seen is not None:
         summary += f" The model of the site split scores {seen:.0%} on new articles of its own sites."
     if gap < LEAST_POINTS:
@@ -53,7 +53,7 @@ def random_label(evidence: Evidence) -> Finding:
     if not is_real(excess, error):
         return Finding("passed", summary, numbers=numbers)
     return Finding(
-        graded(excess, CRITICAL_POINTS),
+        graded(excess, CRITICAL_POINTS) if evidence.labels_follow_sites else "info",
         f"{summary} It can only have learned which site wrote what.",
         "Treat a random split's accuracy as a measure of memory, and hold sites out.",
         evidence.split_command("site"),
@@ -88,9 +88,8 @@ def site_identity(evidence: Evidence) -> Finding:
         {"site": site, "label": labels[site], "recognised": recall}
         for site, recall in sorted(zip(found.sites, by_site.tolist(), strict=True), key=lambda x: -x[1])
     ]
-    purity = counts.max(axis=1).sum() / counts.to_numpy().sum()
     return Finding(
-        "warning" if purity >= LABELS_FOLLOW_SITES else "info",
+        "warning" if evidence.labels_follow_sites else "info",
         summary,
         "Remove boilerplate and the sites' names. Some style always remains, so hold sites out as well.",
         evidence.split_command("site"),

@@ -55,8 +55,8 @@ def mixed_labels(evidence: Evidence) -> Finding:
     counts = evidence.site_labels
     sizes = counts.sum(axis=1)
     mixed = counts[counts.max(axis=1) < sizes]
-    purity = float(counts.max(axis=1).sum() / sizes.sum())
-    by_site = bool(len(mixed) <= RARELY_MIXED * (sizes > 1).sum() and purity >= 0.9)
+    purity = evidence.purity
+    by_site = bool(len(mixed) <= RARELY_MIXED * (sizes > 1).sum() and evidence.labels_follow_sites)
     numbers = {"mixed_sites": len(mixed), "sites": len(counts), "purity": purity, "labelled_by_site": by_site}
     if mixed.empty:
         return Finding("passed", "All the articles of a site have the same label.", numbers=numbers)
