@@ -1,6 +1,6 @@
 """Time and anonymous memory of reading NELA-GT's JSON layout, beside `json.load` into pandas.
 
-    python benchmarks/reading.py [--articles 1000000] [--compared 200000] [--folder DIR]
+    python benchmarks/reading.py [--compared 1000000] [--articles 200000] [--folder DIR]
 
 Each measurement is a fresh process, and its time includes the imports. The articles are generated, about
 4 kB each, and all have a label, so all are written to the cache. It needs Linux, and 9 GB of disk a million.
@@ -86,8 +86,10 @@ def measure(code: str, folder: Path, articles: int, cache: Path) -> tuple[float,
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--articles", type=int, default=1_000_000)
-    parser.add_argument("--compared", type=int, default=200_000, help="a size that pandas can hold")
+    parser.add_argument(
+        "--articles", type=int, default=200_000, help="a second size, to show how the cost grows"
+    )
+    parser.add_argument("--compared", type=int, default=1_000_000, help="pandas needs 5 GB a million")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--folder", type=Path, help="keeps the generated files for the next time")
     args = parser.parse_args()
