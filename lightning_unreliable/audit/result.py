@@ -1,6 +1,7 @@
 """A finished audit, as JSON and as text."""
 
 import textwrap
+from collections import defaultdict
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -129,17 +130,25 @@ class Audit:
             heading = f"test accuracy, % (sd), {counted(self.options.seeds, 'seed')}"
             lines += ["", aligned([[heading, *self.strategies], *rows])]
         lines.append("")
-        for finding in self.findings:
-            start = f"{finding.severity:<10}"
-            text = f"{finding.title}. {finding.message}"
-            lines.append(textwrap.fill(text, 100, initial_indent=start, subsequent_indent=" " * len(start)))
-        outcomes = [finding.severity for finding in self.checks]
-        lines.append(f"{counted(outcomes.count('passed'), 'check')} passed.")
-        if skipped := [finding.check for finding in self.checks if finding.severity == "skipped"]:
-            lines.append(textwrap.fill(f"Could not run (the report says why): {', '.join(skipped)}.", 100))
+        lines += [
+            _entry(finding.severity, f"{finding.title}. {finding.message}") for finding in self.findings
+        ]
+        skipped = defaultdict(list)
+        for finding in self.checks:
+            if finding.severity == "skipped":
+                skipped[finding.summary].append(finding.check)
+        lines += [_entry("skipped", f"{', '.join(checks)}: {reason}") for reason, checks in skipped.items()]
+        if passed := [finding.check for finding in self.checks if finding.severity == "passed"]:
+            lines.append(_entry("passed", ", ".join(passed)))
         if self.command:
             lines += ["", "To write a clean split:", f"  {self.command}"]
         return printable("\n".join(lines))
+
+
+def _entry(outcome: str, text: str) -> str:
+    return textwrap.fill(
+        text, 100, initial_indent=outcome.ljust(10), subsequent_indent=" " * 10, break_on_hyphens=False
+    )
 
 
 def accuracy_cell(result: ProbeResult | None, metric: str = "test/accuracy") -> str:

@@ -78,6 +78,10 @@ def group_examples(
     for group in groups.size().sort_values(ascending=False, kind="stable").index[:MOST_EXAMPLES]:
         members = groups.get_group(group)
         values = {f"{name}s": some(members[name].value_counts().index, 3) for name in columns}
-        quote = evidence.text(members.index[0], text, "body")
-        examples.append({"text": quote, "articles": len(members), **values, "ids": some(members.id, 2)})
+        # Copies under different headlines are shown by the body that they share.
+        one, other = (evidence.text(row, text, "body") for row in members.index[:2])
+        quote = (
+            one if one.casefold() == other.casefold() else evidence.text(members.index[0], "body", "title")
+        )
+        examples.append({"text": quote, "articles": len(members), **values, "first_id": members.id.iloc[0]})
     return examples

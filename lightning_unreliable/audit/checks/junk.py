@@ -103,7 +103,7 @@ def _marked(evidence: Evidence, kinds: dict[str, np.ndarray], passed: str, remed
             "articles": int(own.sum()),
             **{f"of {label}": share for label, share in by_class[kind].items()},
             "sites": some(frame.site[own].value_counts().index, 3),
-            "ids": some(frame.id[own], 2),
+            "first_id": frame.id[own].iloc[0],
         }
         for kind, own in marks.items()
     ]
