@@ -1,6 +1,7 @@
 """Checkpoint files: written beside their target, and read without running any code that they hold."""
 
 import pickle
+import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ import torch
 from pytorch_lightning.plugins.io import TorchCheckpointIO
 
 from lightning_unreliable.errors import InputError
+from lightning_unreliable.splits.files import MANIFEST
 from lightning_unreliable.storage import VERSION_KEY, check_version, replacing
 
 FORMAT_VERSION = 1
@@ -34,16 +36,29 @@ def find_checkpoint(path: Path | str, name: str = BEST) -> Path:
     )
 
 
+def run_of(checkpoint: Path) -> Path:
+    """The folder of the run that a checkpoint belongs to."""
+    if not (checkpoint.parent.parent / MANIFEST).exists():
+        raise InputError(
+            f"{checkpoint} is not in the {FOLDER}/ folder of its run, whose {MANIFEST} says which articles it "
+            "was trained on. Put it back there, or score articles with predict, which needs only the checkpoint."
+        )
+    return checkpoint.parent.parent
+
+
 def read_checkpoint(path: Path | str) -> dict[str, Any]:
-    """Open a checkpoint. Its tensors are read from disk when they are used."""
+    """Check a checkpoint's checksums and format version, and map it into memory."""
     try:
+        with zipfile.ZipFile(path) as archive:  # torch reads a file whose checksums are wrong
+            if member := archive.testzip():
+                raise zipfile.BadZipFile(member)
         checkpoint = torch.load(path, map_location="cpu", weights_only=True, mmap=True)
     except pickle.UnpicklingError as error:
         raise InputError(
             f"{path} is damaged, or holds Python objects, which could run code and are never loaded. "
             "Use a checkpoint that lightning-unreliable fit wrote."
         ) from error
-    except (OSError, RuntimeError, EOFError, ValueError) as error:
+    except (OSError, RuntimeError, EOFError, ValueError, zipfile.BadZipFile) as error:
         raise InputError(
             f"{path} is damaged, or is no checkpoint. Use another checkpoint of the run, or restore it from a copy."
         ) from error

@@ -30,6 +30,10 @@ class WandbOptions:
     """The team or user that owns the project."""
     group: str | None = None
     """The group. Unless set, runs that differ only in their seed share one."""
+    name: str | None = None
+    """The run's name. Unless set, that of its folder."""
+    config: dict[str, str | int] | None = None
+    """Added to the run's config, as in '{experiment: baseline}'."""
     upload_text: bool = False
     """Put headlines in the logged tables. Without this, no article text leaves the machine."""
 
@@ -63,11 +67,14 @@ def start_run(options: WandbOptions, folder: Path, **init: Any) -> "wandb.Run | 
         return None
     import wandb
 
+    init |= {name: value for name in ("group", "name") if (value := getattr(options, name))}
+    init["config"] = init.get("config", {}) | (options.config or {})
+
     def start(mode: Mode) -> wandb.Run:
         settings = wandb.Settings(
             console="off",  # the terminal can show article text
             silent=True,
-            init_timeout=CONNECT_SECONDS,
+            init_timeout=float(os.environ.get("WANDB_INIT_TIMEOUT", CONNECT_SECONDS)),
             finish_timeout=FINISH_SECONDS,
         )
         return wandb.init(
@@ -78,7 +85,7 @@ def start_run(options: WandbOptions, folder: Path, **init: Any) -> "wandb.Run | 
             settings=settings,
             reinit="create_new",
             resume="allow" if mode == "online" else None,
-            **(init | ({"group": options.group} if options.group else {})),
+            **init,
         )
 
     if mode == "online":

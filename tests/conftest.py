@@ -46,3 +46,25 @@ def tiny_encoder(tmp_path_factory):
 @pytest.fixture(scope="session")
 def tiny_roberta(tiny_encoder):
     return tiny_encoder("roberta")
+
+
+@pytest.fixture(scope="session")
+def small_corpus(tmp_path_factory):
+    from tests.running import write_corpus
+
+    return write_corpus(tmp_path_factory.mktemp("corpus") / "news.parquet")
+
+
+@pytest.fixture(scope="session")
+def recipe(tiny_roberta, small_corpus):
+    """The options of a short run in which the tiny model learns something."""
+    model = ["--model.encoder", tiny_roberta, "--model.learning_rate", "5e-3"]
+    return ["--config", "site_split.yaml", "--data.path", small_corpus, *model, "--data.batch_size", "16"]
+
+
+@pytest.fixture(scope="session")
+def trained(recipe, tmp_path_factory):
+    """The folder of a finished run of `recipe`. Tests leave it unchanged."""
+    from tests.running import NO_WANDB, run
+
+    return run("fit", tmp_path_factory.mktemp("trained") / "run", *recipe, *NO_WANDB)

@@ -20,7 +20,7 @@ def _byte_level():
     tokenizer.decoder = decoders.ByteLevel()
     special = {"cls_token": "<s>", "pad_token": "<pad>", "sep_token": "</s>", "mask_token": "<mask>"}
     trainer = trainers.BpeTrainer(
-        vocab_size=900,
+        vocab_size=3000,
         special_tokens=list(special.values()),
         initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
         show_progress=False,
@@ -36,7 +36,7 @@ def _word_piece():
     tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
     special = {"pad_token": "[PAD]", "unk_token": "[UNK]", "cls_token": "[CLS]", "sep_token": "[SEP]"}
     trainer = trainers.WordPieceTrainer(
-        vocab_size=900, special_tokens=list(special.values()), show_progress=False
+        vocab_size=3000, special_tokens=list(special.values()), show_progress=False
     )
     tokenizer.train_from_iterator(_texts(), trainer)
     tokenizer.post_processor = processors.BertProcessing(("[SEP]", 3), ("[CLS]", 2))

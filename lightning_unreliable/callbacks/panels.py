@@ -28,7 +28,7 @@ class Panels:
             import wandb
 
             rows = [list(row.values()) for row in table.slice(0, MOST_ROWS).to_pylist()]
-            self._panels[name] = wandb.Table(columns=table.column_names, data=rows)
+            self._panels[name] = wandb.Table(columns=[*table.column_names], data=rows)
 
     def add_confusion(self, part: str, predictions: pa.Table) -> None:
         if self.wanted and (matrix := confusion(predictions)).any():
@@ -40,7 +40,7 @@ class Panels:
             # `wandb.plot.confusion_matrix` makes this chart, but counts the articles one by one in Python.
             self._panels[f"{part}/confusion"] = wandb.plot_table(
                 "wandb/confusion_matrix/v1",
-                wandb.Table(columns=columns, data=cells),
+                wandb.Table(columns=[*columns], data=cells),
                 fields={column: column for column in columns},
                 string_fields={"title": f"{part}: labels and predictions"},
             )

@@ -116,7 +116,7 @@ class Resumable(Checkpoint):
             raise KeyboardInterrupt  # a second Ctrl-C does not wait
         self._signal = number
 
-    def _save_or_stop(self, trainer: Trainer, due: bool) -> None:
+    def _save_or_stop(self, trainer: Any, due: bool) -> None:
         if trainer.fast_dev_run:
             return
         flags = torch.tensor([self._signal, due])

@@ -73,7 +73,7 @@ class SiteDistances(DistanceOptions, EvaluationCallback):
         for index, batch in enumerate(tqdm(loader, "Embedding training sites", leave=False, disable=hidden)):
             batch = pl_module._on_before_batch_transfer(trainer.precision_plugin.convert_input(batch))
             with trainer.precision_plugin.forward_context():
-                outputs = step(pl_module._apply_batch_transfer_handler(batch), index, *_loader_index(step))
+                outputs = step(pl_module._apply_batch_transfer_handler(batch), *_indices(step, index))
             if not batch.spare:
                 own.add(outputs, set(batch.id))
         if whole := gather(trainer, {"train": own}):
@@ -98,9 +98,9 @@ class SiteDistances(DistanceOptions, EvaluationCallback):
         return similarity_summary(scores, sites["accuracy"].to_dict(), self)
 
 
-def _loader_index(step: Any) -> list[int]:
-    """A test step for several parts has a `dataloader_idx`, which need not have a default."""
-    return [0] if "dataloader_idx" in inspect.signature(step).parameters else []
+def _indices(step: Any, batch_idx: int) -> list[int]:
+    """The indices that a step takes after the batch. Lightning lets it leave them out."""
+    return [batch_idx, 0][: len(inspect.signature(step).parameters) - 1]
 
 
 def _twin(module: LightningModule) -> Any:

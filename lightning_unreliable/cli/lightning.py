@@ -87,7 +87,11 @@ def _fit(cli: RunCLI) -> None:
     if best.best_model_path and trainer.is_global_zero:
         # Lightning sends the first process's weights to the others, so nodes need no shared disk.
         model.load_state_dict(read_checkpoint(best.best_model_path)["state_dict"])
-    elif not best.best_model_path and best in trainer.checkpoint_callbacks and not trainer.fast_dev_run:
+    elif (
+        not best.best_model_path
+        and best in trainer.checkpoint_callbacks
+        and not cli.config.trainer.fast_dev_run
+    ):
         trainer.save_checkpoint(f"{best.dirpath}/{BEST}", weights_only=True)
     data.test_parts = ["val", *data.test_parts]
     trainer.test(model, datamodule=data, verbose=False)

@@ -15,7 +15,7 @@ from pytorch_lightning.cli import LightningArgumentParser, LightningCLI
 from pytorch_lightning.plugins.io import CheckpointIO
 
 from lightning_unreliable.callbacks import BestCheckpoint, EmbeddingDump, Resumable, SiteDistances, SiteVote
-from lightning_unreliable.callbacks.run_record import CONFIG, RunRecord
+from lightning_unreliable.callbacks.run_record import RunRecord
 from lightning_unreliable.checkpoints import (
     BEST,
     FOLDER,
@@ -24,10 +24,18 @@ from lightning_unreliable.checkpoints import (
     SafeCheckpointIO,
     find_checkpoint,
     read_checkpoint,
+    run_of,
 )
 from lightning_unreliable.cli import COMMANDS, PROGRAM
 from lightning_unreliable.cli.parsing import Parser, with_shipped_configs
-from lightning_unreliable.cli.stored import for_storing, inherited, require_same
+from lightning_unreliable.cli.stored import (
+    for_storing,
+    inherited,
+    require_restated,
+    require_same_input,
+    require_same_run,
+    require_same_training,
+)
 from lightning_unreliable.corpus import Columns
 from lightning_unreliable.datamodules import ArticleDataModule, PredictDataModule, SplitDataModule
 from lightning_unreliable.errors import InputError
@@ -43,8 +51,6 @@ TRAINER_DEFAULTS = {
     "enable_model_summary": False,
     "enable_autolog_hparams": False,
 }
-# What a checkpoint's optimizer and position in the epoch depend on.
-SCHEDULE = ("accumulate_grad_batches", "limit_train_batches", "gradient_clip_val")
 
 
 class _Parser(Parser, LightningArgumentParser):
@@ -122,39 +128,15 @@ class RunCLI(LightningCLI):
         if self.command == "fit" and "optimizer_states" not in self.checkpoint:
             raise InputError(f"{path} holds weights only. To resume, give --ckpt_path the run's {LAST}.")
         options, withheld = inherited(self.checkpoint, self.command)
-        defaults = parser.get_defaults()
-        if unset := [
-            name
-            for name in withheld
-            if self.config[name] == defaults[name]
-            or (name in ("model", "data") and self.config[name].class_path == defaults[name]["class_path"])
-        ]:
-            raise InputError(
-                f"{path} names classes of another package in {', '.join(unset)}. Loading them would run their "
-                f"code, so it is left to you: if you trust the run, add --config with its {CONFIG}."
-            )
+        require_restated(withheld, self._dump(self.config), self._dump(parser.parse_args([])))
         first = ["--config", json.dumps(options)]
-        self.config = parser.parse_args(first + args)
-        self._refuse_changes(parser.parse_args(first), args, withheld)
-
-    def _refuse_changes(self, stored: Namespace, args: list[str], withheld: list[str]) -> None:
-        before, now = self._dump(stored), self._dump(self.config)
+        stored, self.config = parser.parse_args(first), parser.parse_args(first + args)
         if self.command == "fit":
-            remedy = "Leave that option out to resume, or start a new run in another folder."
-            for options in (before, now):
-                options["trainer"] = {name: options["trainer"][name] for name in SCHEDULE}
-                options["data"] = {"batch_size": options["data"]["init_args"]["batch_size"]}
-            for name in {"seed_everything", "model", "data", "trainer", "best"} - set(withheld):
-                require_same(name, before[name], now[name], remedy)
+            require_same_training(self._dump(stored), self._dump(self.config), withheld)
         elif "model" not in withheld:
+            # A config file's model is the recipe that the run began from. A flag would be a wish to change it.
             if any(arg.startswith("--model") for arg in args):
-                for options in (before, now):
-                    options["model"]["init_args"] = {
-                        name: options["model"]["init_args"].get(name) for name in ("encoder", "max_length")
-                    }
-                require_same(
-                    "model", before["model"], now["model"], "Leave that option out: the checkpoint has it."
-                )
+                require_same_input(self._dump(stored)["model"], self._dump(self.config)["model"])
             self.config.model = stored.model
 
     def instantiate_classes(self) -> None:
@@ -164,7 +146,7 @@ class RunCLI(LightningCLI):
         if self.command == "predict":
             self.datamodule = self._articles_to_predict(built.data)
         elif self.checkpoint_path:
-            built.data.stored_split = self.checkpoint_path.parent.parent
+            built.data.stored_split = run_of(self.checkpoint_path)
         self.record = RunRecord(self.options, built.wandb if built.trainer.logger in (None, True) else None)
         self.record.chosen_folder = self._chosen_folder()
         if self.command == "fit" and self.checkpoint:
@@ -188,31 +170,25 @@ class RunCLI(LightningCLI):
             options["plugins"].append(SafeCheckpointIO())
         if self.record.wandb:
             options["logger"] = False  # until the run has a folder
-        if options["precision"] is None and _has_bf16_gpu(options["accelerator"]):
-            options["precision"] = "bf16-mixed"
+        options["precision"] = options["precision"] or default_precision(options["accelerator"])
         return Trainer(**options)
 
     def _articles_to_predict(self, parsed: SplitDataModule) -> PredictDataModule:
+        if not parsed.path:
+            raise InputError("predict needs articles. Give their file or folder with --data.path.")
         columns = (
-            self.checkpoint[KEY].get("options", {}).get("data", {}).get("init_args", {}).get("columns", {})
+            inherited(self.checkpoint, "test")[0].get("data", {}).get("init_args", {}).get("columns", {})
         )
         reading = {field.name: getattr(parsed, field.name) for field in fields(ArticleDataModule)}
         return PredictDataModule(**reading, preferred_columns=Columns(**columns))
 
     def _chosen_folder(self) -> Path | None:
         if self.command == "fit" and self.checkpoint_path:
-            return self.checkpoint_path.parent.parent
+            return run_of(self.checkpoint_path)
         if not self.config.run_dir:
             return None
-        folder = Path(self.config.run_dir)
-        if (folder / CONFIG).exists():
-            remedy = f"{folder} is never overwritten by another run. Give another --run_dir."
-            if self.command != "fit":
-                raise InputError(remedy)
-            require_same(
-                "", yaml.safe_load((folder / CONFIG).read_text(encoding="utf-8")), self.options, remedy
-            )
-        return folder
+        require_same_run(Path(self.config.run_dir), self.options if self.command == "fit" else None)
+        return Path(self.config.run_dir)
 
     def _dump(self, config: Namespace) -> dict[str, Any]:
         return yaml.safe_load(self.parser.dump(config, skip_none=False))
@@ -222,6 +198,7 @@ def _listed(value: Any) -> list[Any]:
     return [] if value is None else value if isinstance(value, list) else [value]
 
 
-def _has_bf16_gpu(accelerator: Any) -> bool:
+def default_precision(accelerator: Any) -> str | None:
     cuda = accelerator in ("auto", "gpu", "cuda") or isinstance(accelerator, CUDAAccelerator)
-    return cuda and torch.cuda.is_available() and torch.cuda.is_bf16_supported(including_emulation=False)
+    native = cuda and torch.cuda.is_available() and torch.cuda.is_bf16_supported(including_emulation=False)
+    return "bf16-mixed" if native else None

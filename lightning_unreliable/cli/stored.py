@@ -6,12 +6,15 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import yaml
 from pytorch_lightning.strategies import StrategyRegistry
 
+from lightning_unreliable.callbacks.run_record import CONFIG
 from lightning_unreliable.checkpoints import KEY
 from lightning_unreliable.datamodules.splits import SplitDataModule
 from lightning_unreliable.errors import InputError
 from lightning_unreliable.models import Classifier
+from lightning_unreliable.splits.files import IDS, MANIFEST
 
 # The options through which a Trainer can be made to import a module or build an object.
 _CLASS_OPTIONS = {"accelerator", "strategy", "logger", "callbacks", "profiler", "plugins"}
@@ -49,29 +52,82 @@ def inherited(checkpoint: dict[str, Any], command: str) -> tuple[dict[str, Any],
     options = {name: value for name, value in options.items() if name not in withheld}
     options["trainer"] = {name: value for name, value in trainer.items() if _is_plain(name, value)}
     withheld += [f"trainer.{name}" for name in trainer.keys() - options["trainer"].keys()]
-    if command == "predict" and "data" in options:
-        # How the training corpus was labelled says nothing about a new one.
-        data = options["data"].get("init_args", {})
-        options["data"] = {
-            "init_args": {key: data[key] for key in ("batch_size", "eval_batch_size") if key in data}
-        }
+    if command != "fit":  # a checkpoint does not choose who is sent your results
+        options["wandb"] = _only(options.get("wandb", {}), "mode", "project")
+    if command == "predict":  # how the training corpus was labelled says nothing about a new one
+        sizes = _only(options.get("data", {}).get("init_args", {}), "batch_size", "eval_batch_size")
+        options["data"] = {"init_args": {"path": [], **sizes}}
+        withheld = [name for name in withheld if name != "data"]
     return options, withheld
 
 
-def require_same(what: str, stored: Any, asked: Any, remedy: str) -> None:
-    """Refuse an option that the checkpoint would silently overrule."""
-    if stored == asked:
-        return
+def require_restated(withheld: list[str], given: dict[str, Any], defaults: dict[str, Any]) -> None:
+    """Refuse to go on without the withheld options, unless the user has given them."""
+
+    def find(options: dict[str, Any], name: str) -> Any:
+        section, _, key = name.partition(".")
+        value = options[section]
+        return value.get(key) if key else value["class_path"] if section in ("model", "data") else value
+
+    if missing := [name for name in withheld if find(given, name) == find(defaults, name)]:
+        raise InputError(
+            f"The checkpoint names classes of another package in {', '.join(missing)}. Loading them would run "
+            f"their code, so it is left to you: if you trust the run, add --config with its {CONFIG}."
+        )
+
+
+def require_same_training(stored: dict[str, Any], asked: dict[str, Any], withheld: list[str]) -> None:
+    """Refuse options that a resumed run's optimizer and position would overrule. The split checks its own."""
+
+    def training(options: dict[str, Any]) -> dict[str, Any]:
+        return _only(
+            options, *(name for name in ("seed_everything", "model", "best") if name not in withheld)
+        ) | {
+            "data": _only(options["data"]["init_args"], *([] if "data" in withheld else ["batch_size"])),
+            "trainer": _only(
+                options["trainer"], "accumulate_grad_batches", "limit_train_batches", "gradient_clip_val"
+            ),
+        }
+
+    _require_same(
+        training(stored),
+        training(asked),
+        "Leave that option out to resume, or start a new run in another folder.",
+    )
+
+
+def require_same_input(stored: dict[str, Any], asked: dict[str, Any]) -> None:
+    """Refuse model options that the checkpoint's encoder and tokenizer would overrule."""
+    stored = stored | {"init_args": _only(stored["init_args"], "encoder", "max_length")}
+    _require_same(stored, asked, "Leave that option out: the checkpoint has it.", "model")
+
+
+def require_same_run(folder: Path, options: dict[str, Any] | None) -> None:
+    """Refuse a folder that holds anything but the start of a fit with these options."""
+    remedy = f"{folder} is not empty, and is never overwritten. Give --run_dir a new folder."
+    if options and (folder / CONFIG).is_file():
+        try:
+            stored = yaml.safe_load((folder / CONFIG).read_bytes())
+        except yaml.YAMLError:
+            stored = None
+        if not isinstance(stored, dict) or stored.keys() != options.keys():
+            raise InputError(remedy)
+        _require_same(stored, options, remedy)
+    elif folder.is_file() or any(path.name not in (IDS, MANIFEST) for path in folder.glob("[!.]*")):
+        raise InputError(remedy)
+
+
+def _require_same(stored: Any, asked: Any, remedy: str, name: str = "") -> None:
     if isinstance(stored, dict) and isinstance(asked, dict):
         for key in (key for key in stored if key in asked):
-            require_same(
-                what if key in ("init_args", "class_path") else f"{what}.{key}",
-                stored[key],
-                asked[key],
-                remedy,
-            )
-        return
-    raise InputError(f"The run was made with --{what} {stored}, not {asked}. {remedy}")
+            inner = name if key in ("init_args", "class_path") else f"{name}.{key}".lstrip(".")
+            _require_same(stored[key], asked[key], remedy, inner)
+    elif stored != asked:
+        raise InputError(f"The run was made with --{name} {stored}, not {asked}. {remedy}")
+
+
+def _only(options: dict[str, Any], *names: str) -> dict[str, Any]:
+    return {name: options[name] for name in names if name in options}
 
 
 def _absolute(path: str | None) -> str | None:
@@ -97,7 +153,7 @@ def _is_own(section: str, value: Any) -> bool:
     if base is None:
         return isinstance(value, dict | int) and not any(_named_classes(value))
     names = list(_named_classes(value))
-    return len(names) == 1 and value.get("class_path") in set(_class_paths(base))
+    return len(names) == 1 and isinstance(value, dict) and value.get("class_path") in set(_class_paths(base))
 
 
 def _is_plain(name: str, value: Any) -> bool:
@@ -116,7 +172,7 @@ def _named_classes(value: Any) -> Iterator[Any]:
             yield from _named_classes(item)
 
 
-def _class_paths(base: type) -> Iterator[str]:
+def _class_paths(base: type[Any]) -> Iterator[str]:
     """Every name of the subclasses that are already imported."""
     for subclass in base.__subclasses__():
         package = subclass.__module__.rpartition(".")[0]

@@ -1,8 +1,10 @@
 """The loader that the DataModules return."""
 
 import signal
-from collections.abc import Callable, Iterator, Sequence
+import weakref
+from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass
+from multiprocessing.util import Finalize
 from typing import Any
 
 import numpy as np
@@ -67,6 +69,13 @@ class Loader:
         return self.length
 
     def __iter__(self) -> Iterator[Batch]:
+        batches = self._generate()
+        # At exit Python would send the workers SIGTERM and wait for ever. Closing this first ends them.
+        alive = weakref.ref(batches)
+        Finalize(batches, lambda: (left := alive()) and left.close(), exitpriority=100)
+        return batches
+
+    def _generate(self) -> Generator[Batch, None, None]:
         yield from DataLoader(
             self.batches,
             batch_size=None,

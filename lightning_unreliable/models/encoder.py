@@ -54,7 +54,7 @@ class Encoder(nn.Module):
         }
         plain.pop("quantization_config", None)
         settings = AutoConfig.for_model(**plain)
-        model_class = AutoModelForSequenceClassification._model_mapping[type(settings)]
+        model_class: Any = AutoModelForSequenceClassification._model_mapping[type(settings)]
         return cls(model_class.from_pretrained(None, config=settings, state_dict=weights))
 
     @property

@@ -50,7 +50,7 @@ class _OneDnnLinear(torch.autograd.Function):
 
 def dropout(layer: nn.Dropout, inputs: Tensor) -> Tensor:
     """`layer(inputs)`. On the CPU each 64-bit draw decides four elements, so the rate is rounded to 2**-16."""
-    if not (layer.training and inputs.is_cpu and 0 < layer.p < 1):
+    if not (layer.training and inputs.is_cpu and 0 < layer.p < 1 - 1 / DROPOUT_STEPS):
         return layer(inputs)
     dropped = round(layer.p * DROPOUT_STEPS)
     draws = torch.empty((inputs.numel() + 3) // 4, dtype=torch.int64).random_(-(2**63), None)

@@ -1,0 +1,121 @@
+"""Running the command line: in this process, or in real ones that skip the seconds of imports."""
+
+import multiprocessing
+import os
+import socket
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pyarrow.parquet as pq
+import torch
+
+from lightning_unreliable.analysis import probabilities_of
+from lightning_unreliable.cli import main
+from lightning_unreliable.corpus import demo
+
+QUIET = ["--trainer.enable_progress_bar", "false", "--trainer.accelerator", "cpu"]
+NO_WANDB = ["--wandb.mode", "disabled"]
+
+_forks = multiprocessing.get_context("forkserver")
+_forks.set_forkserver_preload(
+    ["lightning_unreliable.cli.lightning", "transformers.models.roberta.modeling_roberta"]
+)
+
+
+def write_corpus(path, articles=640, sites=16, drop=()):
+    """A small synthetic corpus as a Parquet file."""
+    table = demo.generate(seed=1, articles=articles, sites=sites)
+    kept = [name for name in ("id", "title", "body", "site", "date", "label") if name not in drop]
+    pq.write_table(table.select(kept), path)
+    return str(path)
+
+
+def run(command, folder, *args):
+    """Run a command in this process, with `folder` as its run's folder."""
+    main([command, *QUIET, *map(str, args), "--run_dir", str(folder)])
+    return Path(folder)
+
+
+def weights(folder, name="last.ckpt"):
+    return torch.load(Path(folder, "checkpoints", name), weights_only=True)["state_dict"]
+
+
+def assert_same_weights(left, right, name="last.ckpt", atol=0.0):
+    assert_close(weights(left, name), weights(right, name), atol)
+
+
+def assert_close(ours, theirs, atol):
+    """The keys' bias has no effect, so its gradient is rounding noise, which Adam scales up to full steps."""
+    ours, theirs = (
+        {k: v for k, v in w.items() if not (atol and k.endswith("key.bias"))} for w in (ours, theirs)
+    )
+    torch.testing.assert_close(ours, theirs, rtol=0, atol=atol)
+
+
+def assert_same_predictions(left, right, parts=("test", "seen"), atol=0.0):
+    for part in parts:
+        ours, theirs = (pq.read_table(Path(folder, part, "predictions.parquet")) for folder in (left, right))
+        assert ours.drop_columns("probabilities") == theirs.drop_columns("probabilities")
+        np.testing.assert_allclose(probabilities_of(ours), probabilities_of(theirs), rtol=0, atol=atol)
+
+
+def free_port():
+    with socket.socket() as listener:
+        listener.bind(("127.0.0.1", 0))
+        return listener.getsockname()[1]
+
+
+class Job:
+    """A command on one process or more, each started as torchrun would start it."""
+
+    def __init__(self, command, folder, *args, ranks=1, environment=None):
+        self.log = Path(f"{folder}.{time.monotonic_ns()}.log")
+        args = [command, *QUIET, *map(str, args), "--run_dir", str(folder), "--trainer.devices", str(ranks)]
+        port = free_port()
+        self.processes = []
+        for rank in range(ranks):
+            variables = dict(os.environ) | (environment or {})
+            if ranks > 1:
+                place = {
+                    "RANK": rank,
+                    "LOCAL_RANK": rank,
+                    "GROUP_RANK": 0,
+                    "WORLD_SIZE": ranks,
+                    "MASTER_PORT": port,
+                }
+                variables |= {name: str(value) for name, value in place.items()}
+                variables |= {
+                    "MASTER_ADDR": "127.0.0.1",
+                    "LOCAL_WORLD_SIZE": str(ranks),
+                    "TORCHELASTIC_RUN_ID": "test",
+                }
+                variables["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
+            self.processes.append(_forks.Process(target=_child, args=(args, variables, self.log)))
+            self.processes[-1].start()
+
+    def wait(self, seconds=60):
+        """The exit status of each process. One that outlasts `seconds` fails the test."""
+        deadline = time.monotonic() + seconds
+        for process in self.processes:
+            process.join(max(deadline - time.monotonic(), 0))
+        statuses = [process.exitcode for process in self.processes]
+        for process in self.processes:
+            process.kill()
+        assert None not in statuses, f"hung: {self.log.read_text()}"
+        return statuses
+
+    def succeed(self):
+        assert set(self.wait()) == {0}, self.log.read_text()
+
+
+def _child(args, variables, log):
+    os.setsid()
+    os.environ.clear()
+    os.environ.update(variables)
+    multiprocessing.set_start_method("fork", force=True)
+    with log.open("a") as file:
+        os.dup2(file.fileno(), 1)
+        os.dup2(file.fileno(), 2)
+    main(args)
