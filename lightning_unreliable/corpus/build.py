@@ -84,7 +84,8 @@ def _write_text(name: str, reader: Rows, spool: Path) -> pa.Table:
                 written = _kept(rows, reader.reading.labelled)
                 digests = identity.digests(rows["title"], rows["body"])
                 extra = {"text": digests, "written": written, "source": np.full(len(rows), number, np.int32)}
-                facts.append(_set(rows.drop_columns(TEXT.names), **extra))
+                # Copied, since one buffer shared with the parser's batch would keep all its text in memory.
+                facts.append(_set(rows.drop_columns(TEXT.names), **extra).take(np.arange(len(rows))))
                 texts = rows.select(TEXT.names)
                 yield texts.filter(written) if written.false_count else texts  # filtering copies
                 progress.update(len(rows))
