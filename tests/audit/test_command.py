@@ -65,7 +65,8 @@ def test_fail_on_sets_the_exit_status_after_the_report_is_written(news, tmp_path
     assert stop.value.code == 1
     assert (tmp_path / "styled/report.html").exists()
 
-    generate(articles=400, sites=30, style=0, syndicated=0).to_pandas().to_csv("news.csv", index=False)
+    clean = generate(articles=400, sites=30, style=0, syndicated=0).select(SMALL.column_names)
+    clean.to_pandas().to_csv("news.csv", index=False)
     main([*news, "--out", "clean", "--fail_on", "warning"])
 
 

@@ -50,7 +50,7 @@ def test_a_clean_corpus_raises_no_warning(seed, articles):
 
 
 def test_a_house_style_is_found_by_the_probes():
-    audit = audit_corpus("demo", options=AuditOptions(seeds=2))
+    audit = audit_corpus(table(clean(style=0.95, syndicated=0.03)), options=AuditOptions(seeds=2))
     warned = {finding.check for finding in audit.findings if finding.reaches("warning")}
     assert warned == {"site_gap", "random_label", "site_identity", "salient_words", "boilerplate", "copies"}
 
@@ -99,7 +99,7 @@ def test_every_affected_article_is_listed_with_its_group(tmp_path):
 
 
 def test_copies_under_two_labels():
-    frame = clean()
+    frame = clean().drop_duplicates("title")
     finding = check(
         "conflicting_labels", reprinted(frame, frame[frame.label == "reliable"][:8], label="unreliable")
     )
