@@ -5,7 +5,6 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import duckdb
@@ -24,26 +23,18 @@ OBJECT_BYTES = 64 << 20
 
 
 def read(file: File, wanted: Wanted, reading: Reading) -> Iterator[pa.Table]:
-    with as_utf8(file, reading, any_line_ends=True) as path:
-        number = 0
-        for table in _tables(file, path):
-            for values in table.columns:
-                _check_depth(file, values, number)
-            if not number and len(table) == 1 and (inner := _inner_table(table.to_pylist()[0], wanted)):
-                yield from map(pa.table, inner.to_batches(BATCH_ROWS))
-                return
-            number += len(table)
-            yield table
-
-
-def _tables(file: File, path: Path) -> Iterator[pa.Table]:
-    """Every value is read as text, so that no type is guessed. A nested one arrives as its JSON."""
-    if fixed := _fixed_keys(path):
-        yield from map(pa.table, _batches(file, path, dict.fromkeys(fixed, "VARCHAR"), "true"))
-        return
     keys: dict[str, None] = {}  # a key that later records lack is still a column
-    for batch in _batches(file, path, {"record": "MAP(VARCHAR, VARCHAR)"}, "false"):
-        records = batch["record"]
+    number = 0
+    for records in _records(file, reading):
+        _check_depth(file, records, number)
+        if (
+            not number
+            and len(records) == 1
+            and (table := _inner_table(dict(records[0].as_py() or ()), wanted))
+        ):
+            yield from map(pa.table, table.to_batches(BATCH_ROWS))
+            return
+        number += len(records)
         names = records.keys.dictionary_encode()
         codes = {name: code for code, name in enumerate(names.dictionary.to_pylist())}
         keys |= dict.fromkeys(codes)
@@ -55,27 +46,19 @@ def _tables(file: File, path: Path) -> Iterator[pa.Table]:
         yield pa.table({key: records.items.take(pa.array(at, mask=at < 0)) for key, at in found.items()})
 
 
-def _fixed_keys(path: Path) -> list[str] | None:
-    """The keys of a file of NELA-GT, whose records all have the same. Knowing them halves the time to parse."""
-    with path.open(encoding="utf-8", errors="replace") as text, suppress(ValueError, RecursionError):
-        first, _ = json.JSONDecoder().raw_decode(text.read(1 << 18).removeprefix("[").lstrip())
-        if isinstance(first, dict) and "collection_utc" in first:
-            return list(first)
-    return None
-
-
-def _batches(file: File, path: Path, columns: dict[str, str], records: Any) -> Iterator[pa.RecordBatch]:
-    with parser() as database:
+def _records(file: File, reading: Reading) -> Iterator[pa.MapArray]:
+    """Each record as a map of text, so that no type is guessed and no late key is missed."""
+    with as_utf8(file, reading, any_line_ends=True) as path, parser() as database:
         try:
-            buffer_bytes = min(path.stat().st_size + 1024, OBJECT_BYTES)
             relation = database.read_json(
                 pattern(path),
-                records=records,
-                columns=columns,
-                maximum_object_size=buffer_bytes,
+                records="false",
+                columns={"record": "MAP(VARCHAR, VARCHAR)"},
+                maximum_object_size=min(path.stat().st_size + 1024, OBJECT_BYTES),  # it sizes the buffers
                 hive_partitioning=False,
             )
-            yield from relation.to_arrow_reader(BATCH_ROWS)
+            for batch in relation.to_arrow_reader(BATCH_ROWS):
+                yield batch["record"]
         except (duckdb.Error, OSError) as error:
             problem = cause(error)[:200]
             if "maximum_object_size" in problem:
@@ -90,17 +73,18 @@ def _batches(file: File, path: Path, columns: dict[str, str], records: Any) -> I
             ) from error
 
 
-def _check_depth(file: File, values: pa.ChunkedArray, before: int) -> None:
+def _check_depth(file: File, records: pa.MapArray, before: int) -> None:
+    values = records.items  # a nested value arrives as its JSON text
     nested = pc.or_(pc.starts_with(values, "["), pc.starts_with(values, '{"')).fill_null(False)
-    if not (rows := pc.indices_nonzero(nested).to_pylist()):
+    if not nested.true_count:
         return
     bare = pc.replace_substring_regex(values.filter(nested), r'"(?:[^"\\]|\\.)*"|[^][{}"]+', "")
-    for at, brackets in zip(rows, bare.to_pylist(), strict=True):
+    for at, brackets in zip(pc.indices_nonzero(nested).to_pylist(), bare.to_pylist(), strict=True):
         steps = ((char in "[{") - (char in "]}") for char in brackets)
         if len(brackets) > JSON_DEPTH and any(depth >= JSON_DEPTH for depth in itertools.accumulate(steps)):
             raise InputError(
-                f"{file.name}, record {before + at + 1:,}: it is nested more than {JSON_DEPTH} deep, which is the "
-                "limit. Save the articles as flat objects."
+                f"{file.name}, record {before + np.searchsorted(records.offsets, at, 'right'):,}: it is nested more "
+                f"than {JSON_DEPTH} deep, which is the limit. Save the articles as flat objects."
             )
 
 
