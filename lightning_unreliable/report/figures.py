@@ -9,7 +9,7 @@ from typing import Any
 
 import matplotlib as mpl
 import pandas as pd
-from matplotlib import dates, font_manager, ticker
+from matplotlib import dates, font_manager, rcsetup, ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -28,7 +28,7 @@ _STYLE: Any = {
     "axes.spines.right": False,
     "axes.grid": True,
     "axes.grid.axis": "y",
-    "axes.prop_cycle": mpl.cycler(linestyle=["-", "--", ":"]) * mpl.cycler(color=SERIES),
+    "axes.prop_cycle": rcsetup.cycler(linestyle=["-", "--", ":"]) * rcsetup.cycler(color=SERIES),
     "grid.color": LINE,
     "legend.frameon": False,
     "legend.fontsize": 7.5,

@@ -21,7 +21,8 @@ LISTED_WORDS = 15
 
 def month_blocks(runs: Runs, where: str, name: str = "months") -> list[Block]:
     """The paper's Figure 1. `where` names the articles, and `name` the files."""
-    pictures, rows = [], []
+    pictures = []
+    rows: list[list[str | Value]] = []
     for model, seeds in runs.items():
         lines = {}
         for seed, predictions in seeds.items():
@@ -38,8 +39,8 @@ def month_blocks(runs: Runs, where: str, name: str = "months") -> list[Block]:
         if lines:
             pictures.append(figures.month_lines(f"{name}-{model}", model, lines))
     caption = (
-        f"A line is one seed. Months with under {LEAST_IN_MONTH} articles are left out. The mix of classes and "
-        "sites changes from month to month, so a dip need not be the work of time."
+        f"As the paper's Figure 1. A line is one seed. Months with under {LEAST_IN_MONTH} articles are left out. "
+        "The mix of classes and sites changes from month to month, so a dip need not be the work of time."
     )
     heading = ["model", "month", "seed", "articles", "accuracy", "majority baseline"]
     return [
@@ -68,8 +69,8 @@ def word_section(runs: Runs, titles: pa.Table, where: str) -> Section:
             tables.append(Table(name, f"Words that {model} gets {outcome}.", "", heading, rows))
         lists.append(Folded(f"The ranked words of {model}", tables))
     caption = (
-        f"From the titles of {where}, sized by their pointwise mutual information with the outcome. The lists "
-        "say how many sites use a word: with one or two, it marks a hard or easy site, not a topic."
+        f"As the paper's Figure 2. From the titles of {where}, sized by their pointwise mutual information with "
+        "the outcome. The lists say how many sites use a word: with one or two, it marks a site, not a topic."
     )
     figure = Panels("The words of right and wrong predictions.", caption, list(filter(None, pictures)))
     nothing = "" if any(lists) else "No word is common enough among both right and wrong predictions to rank."
@@ -94,7 +95,7 @@ def size_section(runs: Runs, where: str) -> Section:
             ]
 
     curves = {model: curve for model, seeds in runs.items() if (curve := vote_curve(seeds))}
-    rows = []
+    rows: list[list[str | Value]] = []
     for model, curve in curves.items():
         needed, most = curve.needed, max(curve.accuracy)
         scores = [_percent(own) for own in (curve.accuracy[1], curve.accuracy[needed or most], curve.whole)]
@@ -112,7 +113,7 @@ def size_section(runs: Runs, where: str) -> Section:
         Panels(
             "Site accuracy against the number of articles that vote.",
             "First for random samples of the larger sites, where only the number changes. Then for each model by "
-            "the sites' real sizes, as in the paper, where small sites can also differ in kind.",
+            "the sites' real sizes, as in the paper's Figure 3, where small sites can also differ in kind.",
             [figures.sample_lines("site-size-samples", lines), *pictures] if lines else pictures,
         ),
         Folded(

@@ -52,6 +52,10 @@ def resolve_fit(recipe: Recipe, study: StudyOptions, commands: Commands) -> dict
             )
     if config["ckpt_path"] or config["run_dir"] or config["trainer"]["fast_dev_run"]:
         raise InputError("a study cannot use ckpt_path, run_dir or trainer.fast_dev_run. Remove it.")
+    if config["trainer"]["num_nodes"] != 1:
+        raise InputError(
+            "a cell runs on one node. Remove trainer.num_nodes, and spread the cells with --shard."
+        )
     return config
 
 
@@ -69,7 +73,7 @@ def describe_fit(config: dict[str, Any]) -> dict[str, Any]:
 
 def fit_identity(config: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     """The options that a result depends on. An encoder in a local folder counts by its files."""
-    identity = {}
+    identity: dict[str, Any] = {}
     for key, value in config.items():
         if (name := f"{prefix}{key}") in _INCIDENTAL or value is None:
             continue
@@ -115,4 +119,4 @@ def starts_processes(config: dict[str, Any]) -> bool:
 
 def _file_digest(path: Path) -> str:
     with path.open("rb") as file:
-        return hashlib.file_digest(file, xxhash.xxh3_64).hexdigest()  # type: ignore[arg-type]
+        return hashlib.file_digest(file, xxhash.xxh3_64).hexdigest()

@@ -1,7 +1,6 @@
 """The options of a study, and the models that it knows by name."""
 
 import re
-from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -20,13 +19,16 @@ _NAME = re.compile(r"[a-z0-9][a-z0-9_+-]{0,47}")
 class CorpusOptions(ReadOptions):
     """A corpus, and how to read it."""
 
-    path: str | list[str] = "demo"
-    """A file, folder, archive or glob, or a list of them; demo is the synthetic corpus."""
+    path: str | list[str]
+    """A file, folder, archive or glob, or a list of them."""
 
 
 @dataclass(kw_only=True, eq=False)
 class DataOptions(SplitOptions, CorpusOptions):
     """The study's corpus. An option of the splits goes to the strategies that it applies to."""
+
+    path: str | list[str] = "demo"
+    """A file, folder, archive or glob, or a list of them; demo is the synthetic corpus."""
 
 
 @dataclass(kw_only=True)
@@ -86,8 +88,8 @@ class StudyOptions:
     """The part that is compared and analysed. Use val for as long as you choose between models."""
 
     def __post_init__(self) -> None:
-        _require_names("--recipes", self.recipes)
-        _require_names("--transfer", self.transfer)
+        require_names("--recipes", self.recipes)
+        require_names("--transfer", self.transfer)
         if unknown := [name for name in self.models if name not in RECIPES | self.recipes]:
             raise InputError(
                 f"There is no model {some(unknown)}. The models are {some(RECIPES | self.recipes, 40)}. "
@@ -95,9 +97,13 @@ class StudyOptions:
             )
         if not 0 < (self.seeds if isinstance(self.seeds, int) else len(self.seeds)) <= MOST_SEEDS:
             raise InputError(f"--seeds must be a number from 1 to {MOST_SEEDS}, or a list such as '[0, 7]'.")
-        listed = {"models": self.models, "strategies": self.strategies, "seeds": self.seed_list}
+        listed: dict[str, list] = {
+            "models": self.models,
+            "strategies": self.strategies,
+            "seeds": self.seed_list,
+        }
         for name, values in listed.items():
-            if not values or max(Counter[Any](values).values()) > 1:
+            if not values or len(set(values)) < len(values):
                 raise InputError(f"--{name} must list at least one, and none twice, not {values}.")
         for strategy in self.strategies:
             resolve_options(strategy, min(self.seed_list), options_for(strategy, self.data))
@@ -139,7 +145,7 @@ class StudyOptions:
         return [name for name in self.strategies if own is None or name in own]
 
 
-def _require_names(option: str, names: Iterable[str]) -> None:
+def require_names(option: str, names: Iterable[str]) -> None:
     for name in names:
         if not _NAME.fullmatch(str(name)):
             raise InputError(

@@ -11,6 +11,7 @@ from lightning_unreliable import __version__
 from lightning_unreliable.errors import InputError
 from lightning_unreliable.results import read_metrics
 from lightning_unreliable.storage import VERSION_KEY, read_json, write_json
+from lightning_unreliable.study.options import require_names
 
 FORMAT_VERSION = 1
 STUDY, PREDICTIONS = "study.json", "predictions.parquet"
@@ -82,9 +83,11 @@ class Plan:
         content = read_json(folder / STUDY, FORMAT_VERSION)
         del content[VERSION_KEY]
         try:
-            return cls(folder=folder, **content | {"cells": [Cell(**cell) for cell in content["cells"]]})
+            require_names(STUDY, [*content["models"], *content["transfer"]])
+            content["cells"] = [Cell(**cell) for cell in content["cells"]]
+            return cls(folder=folder, **content)
         except (KeyError, TypeError) as error:
-            raise InputError(f"{folder / STUDY} is damaged ({error}). Run the study again.") from error
+            raise InputError(f"{folder / STUDY} is damaged ({error}). Restore it from a copy.") from error
 
     def write(self) -> None:
         content = {name: value for name, value in asdict(self).items() if name != "folder"}

@@ -18,6 +18,7 @@ from lightning_unreliable.study.fits import Commands, describe_fit, fit_identity
 from lightning_unreliable.study.options import CorpusOptions, StudyOptions
 from lightning_unreliable.study.plan import STUDY, Cell, Plan
 from lightning_unreliable.study.probe import probe_options
+from lightning_unreliable.study.sections import remove_report
 from lightning_unreliable.terminal import some
 from lightning_unreliable.tracking import WandbOptions
 
@@ -36,9 +37,12 @@ class Study:
 
     def save(self) -> None:
         """Write the plan, and the titles, so that the report needs no corpus."""
+        folder = self.plan.folder
+        if (folder / STUDY).exists() and Plan.read(folder).cells != self.plan.cells:
+            remove_report(folder)  # it is of other data or options
         self.plan.write()
         titles = self.corpus.table.select(["id", "site", "title"]).replace_schema_metadata()
-        write_parquet(self.plan.folder / self.plan.corpus["file"], titles)
+        write_parquet(folder / self.plan.corpus["file"], titles)
 
 
 def plan_study(options: StudyOptions, folder: Path, wandb: WandbOptions, commands: Commands) -> Study:

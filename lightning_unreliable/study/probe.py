@@ -88,7 +88,8 @@ def _without_house_style(probes: Probes, training: Probes) -> Probes:
 def score_split(model: Model, probes: Probes, split: Split, folder: Path) -> dict[str, float]:
     """Write the split, and the predictions and metrics of every part but train."""
     save_split(split, probes.corpus, folder)
-    metrics, tables, lookup = {}, {}, probes.site_lookup(split)
+    metrics: dict[str, float] = {}
+    tables, lookup = {}, probes.site_lookup(split)
     for part in (part for part in split.parts if part != "train"):
         tables[part] = predictions = probes.predict(lambda rows: model(probes, rows), split, part)
         votes = site_votes(predictions)

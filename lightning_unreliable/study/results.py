@@ -4,7 +4,7 @@ from dataclasses import asdict
 from functools import cache, cached_property
 from itertools import combinations, product
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import pandas as pd
 import pyarrow as pa
@@ -112,7 +112,8 @@ class Results:
         plan, rows = self.plan, []
         others = [model for model in plan.models if model != plan.reference]
         pairs = [(model, plan.reference, strategy) for model in others for strategy in plan.strategies]
-        pairs += [(later, earlier, plan.focus) for earlier, later in combinations(others, 2)]
+        rivals = [model for model in others if model in plan.learners]
+        pairs += [(later, earlier, plan.focus) for earlier, later in combinations(rivals, 2)]
         for (model, reference, strategy), level in product(pairs, LEVELS):
             if found := self.difference(
                 (model, strategy, plan.part), (reference, strategy, plan.part), level
@@ -160,8 +161,8 @@ class Results:
             tables = {seed: votes for seed, table in tables.items() if len(votes := site_votes(table))}
         return tally(tables) if tables else None
 
-    def _transfer_metrics(self, cell: Cell) -> dict[str, Any]:
-        metrics = {}
+    def _transfer_metrics(self, cell: Cell) -> dict[str, float]:
+        metrics: dict[str, float] = {}
         for name, rest in product(self.plan.transfer, ("", "/unseen")):
             if (table := self._predictions(cell, part := f"transfer/{name}{rest}")) is not None:
                 own = article_metrics(table) | site_metrics(site_votes(table))

@@ -48,7 +48,8 @@ class RunOptions:
     def cells(self, plan: Plan) -> list[Cell]:
         """This shard's cells. They are dealt model by model, so the slow ones are spread evenly."""
         order = list(plan.models)
-        return sorted(plan.cells, key=lambda cell: order.index(cell.model))[self._share]
+        own = set(sorted(plan.cells, key=lambda cell: order.index(cell.model))[self._share])
+        return [cell for cell in plan.cells if cell in own]
 
 
 def lock(plan: Plan, name: str, timeout: float = -1) -> FileLock:
@@ -89,6 +90,9 @@ class Runner:
             except Timeout:
                 log.info("%s: left to the process that is running it", counter)
                 continue
+            except (KeyboardInterrupt, SystemExit):
+                log.warning("%s: stopped. The same command goes on from here.", counter)
+                raise
             if record.error:
                 failed.append(cell)
                 log.warning("%s: FAILED. %s", counter, record.error)
@@ -167,7 +171,7 @@ class Runner:
 
     def _wandb(self, cell: Cell) -> WandbOptions:
         name = f"{cell.model}-{cell.strategy}-seed{cell.seed}"
-        config = {"model": cell.model, "cell": cell.digest}
+        config: dict[str, str | int] = {"model": cell.model, "cell": cell.digest}
         return replace(WandbOptions(**self.plan.wandb), group=self.plan.group, name=name, config=config)
 
 
@@ -183,13 +187,14 @@ class Clock:
     def left(self, cells: Sequence[Cell]) -> str:
         # The lower median, since a model's first cell also fills the caches.
         usual = {model: statistics.median_low(seconds) for model, seconds in self._seconds.items()}
-        untimed = sum(cell.model not in usual for cell in cells)
-        left = duration(sum(usual.get(cell.model, 0) for cell in cells))
-        return f"; about {left} left" * bool(cells) + f", and {untimed} cells not yet timed" * bool(untimed)
+        rough = "about" if all(cell.model in usual for cell in cells) else "at least"
+        return f"; {rough} {duration(sum(usual.get(cell.model, 0) for cell in cells))} left" if cells else ""
 
 
 def duration(seconds: float) -> str:
-    """>>> duration(4000.2)
+    """Hours, minutes and seconds.
+
+    >>> duration(4000.2)
     '1:06:40'
     """
     return str(timedelta(seconds=round(seconds)))

@@ -1,6 +1,6 @@
 """The pieces of a report, and its files."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,7 +8,7 @@ from typing import Any
 from lightning_unreliable.report import render
 from lightning_unreliable.report.figures import Picture
 from lightning_unreliable.report.tables import Table
-from lightning_unreliable.storage import replacing, write_text
+from lightning_unreliable.storage import replacing, write_text, writing
 
 REPORT = "report.html"
 _WRITTEN = ".report-files"
@@ -81,15 +81,21 @@ class Report:
             files[f"tables/{table.name}.tex"] = table.latex().encode()
         for picture in self.pictures:
             files |= {f"figures/{picture.name}.png": picture.png, f"figures/{picture.name}.pdf": picture.pdf}
+        remove_report(folder, keep=files)
         for name, content in files.items():
             with replacing(folder / name) as draft:
                 draft.write_bytes(content)
-        listed = folder / _WRITTEN
-        stale = set(listed.read_text(encoding="utf-8").split() if listed.exists() else ()) - files.keys()
-        for path in [*folder.glob("tables/*"), *folder.glob("figures/*")]:
-            if f"{path.parent.name}/{path.name}" in stale:
-                path.unlink()
-        write_text(listed, "\n".join(files))
+        write_text(folder / _WRITTEN, "\n".join(files))
 
     def _blocks(self) -> Iterator[Block]:
         return (block for section in self.sections for block in section.blocks)
+
+
+def remove_report(folder: Path, keep: Collection[str] = ()) -> None:
+    """Remove the files that the last report wrote, and no others."""
+    listed = folder / _WRITTEN
+    stale = set(listed.read_text(encoding="utf-8").split() if listed.exists() else ()) - set(keep)
+    for path in [folder / REPORT, *folder.glob("tables/*"), *folder.glob("figures/*")]:
+        if path.relative_to(folder).as_posix() in stale:
+            with writing(path):
+                path.unlink(missing_ok=True)

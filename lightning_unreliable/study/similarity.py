@@ -15,16 +15,17 @@ from lightning_unreliable.study.results import Results
 FROZEN = "FrozenClassifier"
 HEADING = ["model", "distance", "most accurate sites", "least accurate sites", "rank correlation", "sites"]
 CAPTION = (
-    "The least distance to a training site of another label over the least to one of the same label: the mean "
-    "(median) of each group, averaged over the seeds. The correlation with accuracy counts each site once."
+    "As the paper's Table 8. The least distance to a training site of another label over the least to one of the "
+    "same label: the mean (median) of each group, averaged over the seeds. The correlation with accuracy is over "
+    "all sites that are large enough to measure, and counts each once."
 )
 
 
-def similarity_tables(results: Results) -> list[Table]:
+def similarity_tables(results: Results) -> list[Table | str]:
     """With each model's own vectors, as in the paper; and with those of a frozen encoder, for the other models."""
     models = results.plan.models
     own = [row for model in models for row in _rows(results, model, vectors=model)]
-    tables = [
+    tables: list[Table | str] = [
         Table("similarity", "Similarity scores, on each model's own vectors.", CAPTION, HEADING, own, 2)
     ]
     if frozen := next((model for model, facts in models.items() if facts["kind"] == FROZEN), None):
@@ -34,6 +35,10 @@ def similarity_tables(results: Results) -> list[Table]:
         title = f"The same on the vectors of {frozen}, which no label has shaped."
         tables.append(
             Table("similarity-frozen", title, "Only the accuracy is the model's own.", HEADING, rows, 2)
+        )
+    if not any(tables) and any("group_size" in facts for facts in models.values()):
+        tables.append(
+            "No site was measured. Distances need sites with distances.min_articles articles in a part."
         )
     return tables
 

@@ -69,7 +69,8 @@ def _titles(folder: Path, part: str) -> pa.Table:
     if not (data := _config(folder).get("data", {}).get("init_args")):
         raise InputError("The folder has no config.yaml that names it.")
     reading = {field.name: data[field.name] for field in fields(ReadOptions) if field.name in data}
-    options = ReadOptions(**reading | {"columns": Columns(**data.get("columns", {}))})
+    reading["columns"] = Columns(**data.get("columns", {}))
+    options = ReadOptions(**reading)
     return load_corpus(data["path"], options, labelled=part != "predict").table.select(
         ["id", "site", "title"]
     )

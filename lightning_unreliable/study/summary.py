@@ -27,7 +27,10 @@ def summary(results: Results) -> str:
     blocks = [table.text() for table in [*tables, difference_table(results)] if table]
     blocks += [f"FAILED: {cells}. {error}" for cells, error in failure_table(results).rows]
     if waiting := results.waiting:
-        blocks.append(f"{waiting} of {len(plan.cells)} cells have not finished, and are not in these tables.")
+        blocks.append(
+            f"{waiting} of {len(plan.cells)} cells have not finished, and are not in these tables. "
+            "The shard that ends last writes the report."
+        )
     if plan.corpus["synthetic"]:
         blocks.append("The demo corpus is synthetic: these results say nothing about real news.")
     return "\n\n".join(blocks)

@@ -60,7 +60,13 @@ def accuracy_table(results: Results, part: str, level: Level) -> Table:
     if not any(isinstance(cell, Value) for row in rows for cell in row):
         rows = []
     title = f"Accuracy on {part}, {_LEVELS[level]}."
-    return Table(f"accuracy-{part}-{level}", title, f"{MEANS} {meaning}", ["model", *plan.strategies], rows)
+    return Table(
+        f"accuracy-{part}-{level}",
+        title,
+        f"As the paper's Table 6. {MEANS} {meaning}",
+        ["model", *plan.strategies],
+        rows,
+    )
 
 
 def accuracy_cell(results: Results, model: str, strategy: str, part: str, level: Level) -> Value | str:
@@ -137,7 +143,10 @@ def permuted_table(results: Results) -> Table:
             ]
             drop = results.difference((model, "random", plan.part), (model, "random_label", plan.part))
             rows.append([model, *cells, value(drop, True, plan.seeds)])
-    caption = f"{MEANS} Permuted labels mean nothing, so what a model scores on them comes from telling sites apart."
+    caption = (
+        f"As the paper's Table 7. {MEANS} Permuted labels mean nothing, so what a model scores on them comes "
+        "from telling sites apart."
+    )
     heading = ["model", "gold labels", "permuted labels", "difference"]
     return Table("permuted-labels", f"Gold against permuted labels, on {plan.part}.", caption, heading, rows)
 
@@ -155,7 +164,10 @@ def transfer_table(results: Results, name: str) -> Table:
     if unmatched := [label for label in corpus["classes"] if label not in plan.corpus["classes"]]:
         caption += f" Its articles of other classes ({some(unmatched)}) are left out."
     if unknown := sum(None in marks for marks in results.transfer_marks(name).values()):
-        caption += f" {unknown:,} of its sites could be training sites under another name, and count as not in training."
+        caption += (
+            f" For lack of a domain, {unknown:,} of its sites could be training sites under another name. "
+            "They count as not in training."
+        )
     heading = ["model", "sites", "accuracy", "majority baseline", "macro-F1", "site vote"]
     return Table(
         f"transfer-{name}", f"Transfer to {name} ({corpus['name']}).", caption, heading, rows, labels=2

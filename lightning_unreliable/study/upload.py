@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 
 STATE = "wandb.json"
 """The ids of the summary run and of the dashboard, so that neither is made twice."""
+_OFFLINE = "wandb/offline-run-*"
 
 
 def publish(results: Results, report: Report) -> str | None:
@@ -48,7 +49,7 @@ def publish(results: Results, report: Report) -> str | None:
     if state["offline"] and "url" not in state:
         return (
             "W&B logged offline. To upload it and create its dashboard:\n"
-            f"  wandb login && wandb sync {folder}/{{.,runs/*/*/*}}/wandb/offline-run-*\n"
+            f"  wandb login && wandb sync {folder}/runs/*/*/*/{_OFFLINE} {folder}/{_OFFLINE}\n"
             f"  lightning-unreliable dashboard {folder}"
         )
     return f"W&B dashboard: {state.get('url') or f'create it with lightning-unreliable dashboard {folder}'}"

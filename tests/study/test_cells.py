@@ -1,0 +1,183 @@
+"""What a study runs, skips and refuses. The cells here are probes, which take milliseconds."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+
+from lightning_unreliable import read_corpus, split_corpus
+from lightning_unreliable.cli import main
+from lightning_unreliable.study import Results, runner
+
+
+def stamps(out):
+    return {path: path.stat().st_mtime_ns for path in out.glob("runs/*/*/*/metrics.json")}
+
+
+def test_results_and_differences_are_those_of_scikit_learn_on_each_seeds_split(study, corpus_file, tmp_path):
+    recipes = {"loose": {"probe": "logistic", "options": {"c": 30}}}
+    runs = study(tmp_path, "--models+", "loose", "--recipes", json.dumps(recipes), "--seeds", "[3, 8]")
+    corpus, expected = read_corpus(corpus_file), {}
+    for seed in (3, 8):
+        train, test = (
+            split_corpus(corpus, "site", seed).table(corpus, part).to_pandas() for part in ("train", "test")
+        )
+        for model, c in (("probe", 1), ("loose", 30)):
+            pipeline = make_pipeline(TfidfVectorizer(), LogisticRegression(C=c, tol=1e-8))
+            expected[model, seed] = pipeline.fit(train["title"], train["label"]).score(
+                test["title"], test["label"]
+            )
+    found = runs.set_index(["model", "seed"])["test/accuracy"]
+    assert found.to_dict() == pytest.approx(expected, abs=0.011)
+    difference = pd.read_parquet(tmp_path / "differences.parquet").iloc[0]
+    assert list(difference[["model", "reference", "level"]]) == ["loose", "probe", "article"]
+    assert difference["mean"] == pytest.approx((found["loose"] - found["probe"]).mean())
+
+
+def test_a_second_call_runs_only_the_new_cells_even_in_a_moved_folder(study, tmp_path):
+    study(tmp_path / "old")
+    out = (tmp_path / "old").rename(tmp_path / "new")
+    before = stamps(out)
+    runs = study(out, "--seeds", "3", "--data.gap_days", "2")  # no option of the site split
+    assert list(runs["status"]) == ["done"] * 3
+    assert len(stamps(out)) == 3
+    assert before.items() <= stamps(out).items()
+
+
+@pytest.mark.parametrize("change", ["a title", "the split", "the recipe"])
+def test_a_change_reuses_no_run_and_loses_none(study, articles, tmp_path, change):
+    out, path = tmp_path / "out", tmp_path / "news.parquet"
+    pq.write_table(articles, path)
+    first = study(out, "--data.path", path, "--seeds", "1")
+    more = {
+        "a title": [],
+        "the split": ["--data.balance", "false"],
+        "the recipe": ["--recipes", "{probe: {probe: logistic, options: {c: 2}}}"],
+    }[change]
+    if not more:
+        pq.write_table(
+            articles.set_column(1, "title", pa.array(["Else", *articles["title"].to_pylist()[1:]])), path
+        )
+    second = study(out, "--data.path", path, "--seeds", "1", *more)
+    assert first["folder"][0] != second["folder"][0]
+    assert len(stamps(out)) == 2
+
+
+@pytest.mark.parametrize("name", ["metrics.json", "test/predictions.parquet"])
+def test_a_run_with_a_damaged_file_is_run_again(study, tmp_path, name):
+    first = study(tmp_path, "--seeds", "1")
+    (tmp_path / first["folder"][0] / name).write_text("{")
+    assert Results(tmp_path).waiting == 1
+    assert study(tmp_path, "--seeds", "1")["test/accuracy"][0] == first["test/accuracy"][0]
+
+
+def test_a_failed_cell_is_shown_and_retried_while_the_others_go_on(study, tmp_path, monkeypatch, capsys):
+    def fit_probe(recipe, probes, split, fit=runner.fit_probe):
+        return 1 / 0 if split.manifest["seed"] == 0 else fit(recipe, probes, split)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(runner, "fit_probe", fit_probe)
+        runs = study(tmp_path, status=1)
+    assert list(runs["status"]) == ["failed", "done"]
+    assert "Traceback" in (tmp_path / f"{runs['folder'][0]}.log").read_text()
+    printed = capsys.readouterr().out
+    assert "FAILED: probe/site/0. ZeroDivisionError" in printed
+    assert "1 of 2 seeds" in printed
+    assert list(study(tmp_path)["status"]) == ["done", "done"]
+
+
+def test_a_strategy_that_the_corpus_cannot_have_fails_its_cells_alone(study, articles, tmp_path):
+    pq.write_table(articles.drop_columns("date"), path := tmp_path / "undated.parquet")
+    runs = study(
+        tmp_path / "out", "--data.path", path, "--strategies", "[time, site]", "--seeds", "1", status=1
+    )
+    assert list(runs["status"]) == ["failed", "done"]
+    assert "no article has a date" in runs["error"][0]
+
+
+def test_a_dry_run_lists_the_cells_and_writes_nothing(study, tmp_path, capsys):
+    study(tmp_path / "out", "--dry-run")
+    assert not list(tmp_path.iterdir())
+    study(tmp_path / "out", "--seeds", "1")
+    capsys.readouterr()
+    study(tmp_path / "out", "--dry-run")
+    lines = [line.split() for line in capsys.readouterr().out.splitlines()]
+    assert lines[1:3] == [["probe", "site", "0", "done"], ["probe", "site", "1", "to", "do"]]
+
+
+def test_two_shards_at_once_give_the_results_of_one_process(study, study_args, tmp_path):
+    grid = ["--models", "[majority, probe]", "--seeds", "3"]
+    commands = [study_args(tmp_path / "shared", *grid, "--shard", f"{index}/2") for index in (1, 2)]
+    program = [sys.executable, "-m", "lightning_unreliable"]
+    shards = [subprocess.Popen([*program, *args], stderr=subprocess.PIPE, text=True) for args in commands]
+    for shard in shards:
+        assert "3 are to run" in shard.communicate()[1]
+        assert shard.returncode == 0
+    together, alone = pd.read_parquet(tmp_path / "shared/results.parquet"), study(tmp_path / "alone", *grid)
+    pd.testing.assert_frame_equal(together.drop(columns="seconds"), alone.drop(columns="seconds"))
+
+
+def test_a_cell_that_another_process_holds_is_left_to_it(study, tmp_path):
+    study(tmp_path, "--shard", "1/2")
+    plan = Results(tmp_path).plan
+    with runner.lock(plan, plan.cells[1].path.replace("/", ".")):
+        assert list(study(tmp_path)["status"]) == ["done", "to do"]
+
+
+def test_choosing_on_val_prints_nothing_of_test(study, tmp_path, capsys):
+    study(tmp_path, "--models+", "majority", "--part", "val")
+    printed = capsys.readouterr().out.replace(str(tmp_path), "")
+    assert "less probe, on val" in printed
+    assert "test" not in printed
+
+
+@pytest.mark.parametrize(
+    ("args", "message"),
+    [
+        (["--models", "[prob]"], "There is no model prob"),
+        (["--models", "[probe, probe]"], "none twice"),
+        (["--strategies", "[sites]"], "There is no strategy 'sites'"),
+        (["--seeds", "0"], "--seeds must be"),
+        (["--seeds", "[-1]"], "0 or more"),
+        (["--shard", "0/2"], "I from 1 to N"),
+        (["--reference", "title"], "--reference must be one of probe"),
+        (["--recipes", "{../x: {probe: logistic}}"], "cannot name a folder"),
+        (["--recipes", "{probe: {probe: logistic, options: {C: 2}}}"], "has no option C"),
+        (["--recipes", "{probe: {probe: logistic, strategies: [time]}}"], "none of --strategies"),
+        (["--transfer", "{other: {date_order: day_first}}"], "path"),
+        (["--transfer", "{other: {path: demo, label_map: {reliable: a, unreliable: b}}}"], "shares no class"),
+    ],
+)
+def test_bad_options_are_refused_before_anything_is_written(study, tmp_path, capsys, args, message):
+    study(tmp_path / "out", *args, status=2)
+    assert message in capsys.readouterr().err
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_folder_of_other_files_or_of_a_later_release_is_left_alone(study, tmp_path, capsys):
+    (tmp_path / "report.html").write_text("mine")
+    study(tmp_path, status=2)
+    assert "no study" in capsys.readouterr().err
+    (tmp_path / "study.json").write_text('{"format_version": 99}')
+    study(tmp_path, status=2)
+    assert "Upgrade" in capsys.readouterr().err
+    assert len(list(tmp_path.iterdir())) == 2
+
+
+def test_the_slurm_script_runs_its_share_of_the_cells(study_args, tmp_path):
+    script = Path(__file__).parents[2] / "docs" / "study.sbatch"
+    (program := tmp_path / "lightning-unreliable").write_text('#!/bin/sh\nprintf "%s\\n" "$@"\n')
+    program.chmod(0o700)
+    task = {"SLURM_ARRAY_TASK_ID": "2", "SLURM_ARRAY_TASK_COUNT": "2", "PATH": f"{tmp_path}:{os.defpath}"}
+    command = ["bash", script, *study_args(tmp_path / "my study")[1:]]
+    main(subprocess.run(command, env=task, capture_output=True, text=True, check=True).stdout.splitlines())
+    assert list(Results(tmp_path / "my study").status.values()) == ["to do", "done"]

@@ -1,0 +1,154 @@
+"""The cells that are runs of `fit`."""
+
+import json
+import shutil
+
+import pandas as pd
+import pytest
+from scipy.stats import spearmanr
+
+from lightning_unreliable.cli import main
+from lightning_unreliable.study import Results
+from lightning_unreliable.study.similarity import similarity_tables
+from tests.running import assert_same_predictions, run
+
+FIT = {"trainer.max_epochs": 2, "trainer.accelerator": "cpu", "trainer.enable_progress_bar": False}
+
+
+@pytest.fixture(scope="module")
+def neural(study, tiny_roberta):
+    def start(out, *more, status=0, **options):
+        fit = ["--model.encoder", tiny_roberta, "--fit.options", json.dumps(FIT | options)]
+        return study(out, "--models", "[title]", "--seeds", "[1]", *fit, *more, status=status)
+
+    return start
+
+
+@pytest.fixture(scope="module")
+def plain_fit(corpus_file, tiny_roberta, tmp_path_factory):
+    args = ["--data.path", corpus_file, "--model.encoder", tiny_roberta, "--trainer.max_epochs", 2]
+    folder = tmp_path_factory.mktemp("plain") / "run"
+    return run(
+        "fit",
+        folder,
+        "--config",
+        "site_split.yaml",
+        *args,
+        "--seed_everything",
+        1,
+        "--wandb.mode",
+        "disabled",
+    )
+
+
+def test_a_cell_is_the_fit_that_the_user_would_get_and_transfer_can_be_added_later(
+    neural, plain_fit, corpus_file, tmp_path
+):
+    runs = neural(tmp_path, "--models", "[probe, frozen, title]")
+    cell = tmp_path / runs["folder"][2]
+    assert_same_predictions(cell, plain_fit)
+    assert [path.name for path in (cell / "checkpoints").iterdir()] == ["best.ckpt"]
+    assert (
+        runs.iloc[0]
+        .dropna()
+        .keys()
+        .symmetric_difference(runs.iloc[2].dropna().keys())
+        .str.contains("similarity")
+        .all()
+    )
+
+    fitted = (cell / "metrics.json").stat().st_mtime_ns
+    later = neural(
+        tmp_path, "--models", "[probe, frozen, title]", "--transfer", f"{{own: {{path: {corpus_file}}}}}"
+    )
+    assert (cell / "metrics.json").stat().st_mtime_ns == fitted
+    assert list(later["transfer/own/articles"]) == [480] * 3
+    results = Results(tmp_path)
+    for model in ("probe", "frozen", "title"):
+        test, whole = (
+            results.predictions(model, "site", part)[1].to_pandas() for part in ("test", "transfer/own")
+        )
+        joined = test.merge(whole, on="id")
+        assert len(joined) == len(test)
+        assert (joined["prediction_x"] == joined["prediction_y"]).all()
+
+
+def test_table_8_sets_the_probes_accuracy_against_the_frozen_encoders_distances(neural, tmp_path):
+    runs = neural(tmp_path, "--models", "[probe, frozen]", "--seeds", "2", **{"distances.metrics": ["l2"]})
+    probe, frozen = (
+        [
+            pd.read_parquet(tmp_path / folder / "test" / name)
+            for folder in runs.query("model == @model")["folder"]
+        ]
+        for model, name in (("probe", "sites.parquet"), ("frozen", "similarity.parquet"))
+    )
+    seeds = [scores.merge(sites, on="site") for scores, sites in zip(frozen, probe, strict=True)]
+    sites = pd.concat(seeds).groupby("site")[["l2", "accuracy"]].mean()
+    own, neutral = similarity_tables(Results(tmp_path))
+    assert own.rows[0][2].text.startswith(f"{runs['test/similarity_l2_top_mean'].mean():.2f}")
+    assert neutral.rows[0][4].text == f"{spearmanr(sites['l2'], sites['accuracy']).statistic:z.2f}"
+
+
+def test_an_interrupted_cell_goes_on_from_its_checkpoint(neural, plain_fit, tmp_path):
+    # The run has 14 steps or so, and a run that started anew would be stopped again.
+    stop = {"trainer.callbacks": [{"class_path": "tests.faults.Signal", "init_args": {"at": 10}}]}
+    assert neural(tmp_path, status=143, **stop) is None
+    assert list(Results(tmp_path).status.values()) == ["started"]
+    assert_same_predictions(tmp_path / neural(tmp_path, **stop)["folder"][0], plain_fit)
+
+
+def test_a_cell_with_a_damaged_checkpoint_starts_anew(neural, plain_fit, tmp_path):
+    cell = tmp_path / neural(tmp_path, "--shard", "2/2")["folder"][0]
+    (cell / "checkpoints").mkdir(parents=True)
+    (cell / "checkpoints/last.ckpt").write_text("cut short")
+    neural(tmp_path, "--keep_checkpoints", "false")
+    assert_same_predictions(cell, plain_fit)
+    assert not list(cell.glob("checkpoints/*"))
+
+
+def test_a_cell_can_use_ddp_within_a_slurm_job(neural, plain_fit, tmp_path, monkeypatch):
+    for name, value in {"SLURM_NTASKS": "1", "SLURM_JOB_NAME": "study", "SLURM_PROCID": "0"}.items():
+        monkeypatch.setenv(name, value)
+    cell = (
+        tmp_path / neural(tmp_path, "--fit.configs", "[ddp.yaml]", **{"trainer.max_epochs": 1})["folder"][0]
+    )
+    assert "devices: 2" in (cell / "config.yaml").read_text()
+    ours, theirs = (pd.read_parquet(folder / "test/predictions.parquet") for folder in (cell, plain_fit))
+    assert list(ours["id"]) == list(theirs["id"])
+
+
+def test_a_cells_folder_follows_what_changes_its_result_and_nothing_else(neural, tiny_roberta, tmp_path):
+    def folder(*more, **options):
+        return neural(tmp_path / "out", "--shard", "2/2", *more, **options)["folder"][0]
+
+    copy = shutil.copytree(tiny_roberta, tmp_path / "encoder")
+    usual = folder()
+    assert folder("--model.encoder", copy, **{"data.num_workers": 2, "trainer.devices": 2}) == usual
+    assert folder(**{"data.batch_size": 16}) != usual
+    (copy / "config.json").write_text("{}")
+    assert folder("--model.encoder", copy) != usual
+
+
+@pytest.mark.parametrize(
+    ("options", "message"), [({"model.learning_rat": 1}, "learning_rat"), ({"data.balance": False}, "share")]
+)
+def test_a_bad_recipe_is_refused_before_any_cell_runs(neural, tmp_path, capsys, options, message):
+    neural(tmp_path / "out", "--models", "[probe, title]", status=2, **options)
+    assert message in capsys.readouterr().err
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(("config", "cells"), [("study.yaml", 100), ("paper.yaml", 60)])
+def test_the_shipped_studies_can_run_on_the_demo(config, cells, tmp_path, capsys):
+    main(["study", "--config", config, "--out", str(tmp_path), "--dry-run"])
+    assert capsys.readouterr().out.endswith(f"\n{cells} to do\n")
+
+
+def test_a_single_run_has_the_month_word_and_size_analyses(plain_fit, tmp_path):
+    folder = shutil.copytree(plain_fit, tmp_path / "run")
+    main(["study", "--analyse", str(folder)])
+    assert {"months.md", "words-test-wrong.md", "articles-needed.md"} <= {
+        path.name for path in folder.glob("tables/*")
+    }
+    accuracy = json.loads((folder / "metrics.json").read_text())["test/accuracy"]
+    assert f"is {accuracy:.0%}." in (folder / "report.html").read_text()
