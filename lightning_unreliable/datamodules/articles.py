@@ -62,6 +62,10 @@ class ArticleDataModule(ReadOptions, LightningDataModule):
         """The class name of every row of the corpus."""
         raise NotImplementedError
 
+    @property
+    def has_bodies(self) -> bool:
+        return bool(pc.max(pc.binary_length(self.corpus.table["body"])).as_py())
+
     def prepare_data(self) -> None:
         """Read, split and tokenise. The other processes wait for this without a time limit."""
         if self.parts:  # a fault in the corpus shows before a tokenizer is downloaded
@@ -78,7 +82,8 @@ class ArticleDataModule(ReadOptions, LightningDataModule):
 
     def tokens(self) -> CorpusTokens | None:
         """The corpus's tokens, if the LightningModule has an `article_tokenizer`."""
-        tokenizer = getattr(self.trainer and self.trainer.lightning_module, "article_tokenizer", None)
+        module = self.trainer and self.trainer.lightning_module
+        tokenizer = getattr(module, "article_tokenizer", None)
         if tokenizer is None:
             return None
         corpus, kept = self.corpus_as_read(), self._tokens
@@ -87,10 +92,11 @@ class ArticleDataModule(ReadOptions, LightningDataModule):
             and kept.tokenizer.digest == tokenizer.digest
             and kept.corpus.fingerprint == corpus.fingerprint
         ):
-            if tokenizer.pair and not pc.max(pc.binary_length(self.corpus.table["body"])).as_py():
+            if getattr(module, "needs_bodies", tokenizer.pair) and not self.has_bodies:
                 raise InputError(
                     f"{self.corpus.name}: no article has a body, and the pair model reads one. Name the "
-                    "column with --data.columns.body, or use the title model (leave out pair.yaml)."
+                    "column with --data.columns.body, or use the title model (leave out pair.yaml; for a frozen "
+                    "model, fit with --model.pair false)."
                 )
             self._tokens = CorpusTokens(corpus, tokenizer)
         return self._tokens

@@ -54,8 +54,8 @@ class Classifier(DebiasOptions, LightningModule):
         self.save_hyperparameters(asdict(self))
         self.classes: list[str] = []
         self.trained_on: dict[str, Any] | None = None
-        """The split's digest and strategy, the corpus, the training sites with their domains, and the house
-        styles that were removed."""
+        """The split's digest and strategy, the corpus, the training sites with their domains, whether there were
+        bodies, the house styles that were removed, and the calibration of `SiteVote`."""
 
     @cached_property
     def article_tokenizer(self) -> ArticleTokenizer:
@@ -83,6 +83,7 @@ class Classifier(DebiasOptions, LightningModule):
                 "sites": {
                     site: data.corpus.domains.get(site) for site in manifest["parts"]["train"]["sites"]
                 },
+                "bodies": data.has_bodies,
                 "house_styles": find_house_styles(data.corpus) if self.remove_house_style else {},
             }
             with self._loading_encoder():

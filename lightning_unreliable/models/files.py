@@ -1,5 +1,6 @@
 """A trained classifier from its checkpoint, and as a folder that plain `transformers` loads."""
 
+import logging
 from pathlib import Path
 
 from transformers import PreTrainedTokenizerFast
@@ -12,6 +13,8 @@ from lightning_unreliable.models.fine_tuned import PairClassifier, TitleClassifi
 from lightning_unreliable.models.frozen import FrozenClassifier
 from lightning_unreliable.splits.files import require_unused
 from lightning_unreliable.storage import replacing
+
+log = logging.getLogger(__name__)
 
 MODELS: dict[str, type[Classifier]] = {
     model.__name__: model for model in (TitleClassifier, PairClassifier, FrozenClassifier)
@@ -42,6 +45,11 @@ def export(classifier: Classifier, folder: Path | str) -> None:
         )
     folder = Path(folder).resolve()
     require_unused(folder)
+    if classifier.remove_house_style:
+        log.warning(
+            "This model reads articles without their house style, which transformers does not remove. For the "
+            "predictions of predict, give it the text of lightning_unreliable.debias.without_house_style."
+        )
     transformer, tokenizer = classifier.network.transformer, classifier.article_tokenizer
     types = ["token_type_ids"] if takes_token_types(transformer) else []
     with replacing(folder) as draft:

@@ -2,16 +2,16 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import torch
-from sklearn.linear_model import LogisticRegression
-from sklearn.preprocessing import StandardScaler
 from torch import Tensor, nn
 
+from lightning_unreliable.analysis.predictions import site_codes
 from lightning_unreliable.datamodules.batches import Batch, Tokens
 from lightning_unreliable.datamodules.splits import SplitDataModule
+from lightning_unreliable.debias.head import fit_head
 from lightning_unreliable.errors import InputError
 from lightning_unreliable.models.classifier import Classifier
 from lightning_unreliable.models.frozen_encoder import FrozenEncoder, Pooling
@@ -23,7 +23,7 @@ class FrozenNetwork(nn.Module):
     def __init__(self, encoder: FrozenEncoder, classes: list[str]) -> None:
         super().__init__()
         self.encoder, self.classes = encoder, classes
-        self.head = nn.Linear(encoder.base.config.hidden_size, len(classes))
+        self.head = nn.Linear(encoder.width, len(classes))
 
     def forward(self, tokens: Tokens) -> tuple[Tensor, Tensor]:
         vectors = self.encoder(tokens)
@@ -37,23 +37,35 @@ class FrozenClassifier(Classifier):
 
     max_length: int = 256
     pair: bool = True
-    """Whether the body is read after the title."""
-    pooling: Pooling = "mean"
-    """An article's vector is the mean of its tokens' vectors, or the first of them."""
+    """Whether the body is read after the title, if the corpus has bodies."""
+    pooling: Pooling | list[Pooling] = "mean"
+    """An article's vector: the mean over its tokens, its first token (cls), or the mean over its title. A list,
+    such as [mean, cls], joins several."""
     layer: int | None = None
-    """The layer that gives the vectors, from 1. The last unless set; later layers are not run."""
-    c: float = 0.01
-    """The inverse strength of the head's L2 penalty, as in scikit-learn."""
+    """The layer that gives the vectors, from 1, or from the end if negative. The last unless set."""
+    c: float | None = 0.01
+    """The inverse strength of the head's L2 penalty, as in scikit-learn. null chooses it on held-out training sites."""
     whole_corpus: bool = True
     """Have fit also embed the articles that its split leaves out, so that no other seed or strategy has to."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not self.c > 0 or self.pooling not in ("mean", "cls"):
+        self._poolings = [self.pooling] if isinstance(self.pooling, str) else list(self.pooling)
+        if not (
+            (self.c is None or self.c > 0)
+            and self._poolings
+            and set(self._poolings) <= set(get_args(Pooling))
+        ):
             raise InputError(
-                f"--model.c must be above 0, and --model.pooling mean or cls. They are {self.c} and {self.pooling}."
+                "--model.c must be above 0 or null, and --model.pooling mean, cls, title or a list of them. "
+                f"They are {self.c} and {self.pooling}."
             )
         self._source = str(Path(self.encoder).absolute()) if Path(self.encoder).is_dir() else self.encoder
+
+    @property
+    def needs_bodies(self) -> bool:
+        """One recipe serves corpora with and without bodies, but a head that was fitted on bodies needs them."""
+        return self.pair and bool(self.trained_on and self.trained_on.get("bodies"))
 
     def setup(self, stage: str) -> None:
         super().setup(stage)
@@ -78,7 +90,9 @@ class FrozenClassifier(Classifier):
         return torch.optim.SGD(self.parameters(), lr=0)
 
     def _new_network(self, classes: list[str]) -> FrozenNetwork:
-        return FrozenNetwork(FrozenEncoder(self._source, self.pooling, self.layer), classes)
+        return FrozenNetwork(
+            FrozenEncoder(self._source, self._poolings, -1 if self.layer is None else self.layer), classes
+        )
 
     def _describe_network(self) -> dict[str, Any]:
         return {"classes": self.classes, "source": self._source, "digest": self.network.encoder.digest}
@@ -103,15 +117,9 @@ class FrozenClassifier(Classifier):
             np.arange(len(data.corpus)) if self.whole_corpus else np.concatenate(list(data.parts.values()))
         )
         self._embed(data, np.setdiff1d(others, train), keep=False)
-        scaler = StandardScaler().fit(vectors := vectors.astype(np.float64))
         labels = np.searchsorted(self.classes, data.split.labels[train].astype(str))
-        model = LogisticRegression(C=self.c, max_iter=1000).fit(
-            scaler.transform(vectors), labels, data.training_weights()
-        )
-        weight, bias = model.coef_ / scaler.scale_, model.intercept_
-        bias = bias - weight @ scaler.mean_
-        if len(self.classes) == 2:
-            weight, bias = np.concatenate([-weight, weight]) / 2, np.concatenate([-bias, bias]) / 2
+        sites = site_codes(data.articles("train")["site"])[1]
+        weight, bias = fit_head(vectors, labels, sites, data.training_weights(), self.c)
         self.network.head.load_state_dict({"weight": torch.tensor(weight), "bias": torch.tensor(bias)})
 
     def _embed(self, data: SplitDataModule, rows: np.ndarray, keep: bool) -> np.ndarray:

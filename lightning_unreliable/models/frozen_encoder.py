@@ -19,7 +19,7 @@ from lightning_unreliable.models.frozen_cache import VectorCache
 from lightning_unreliable.storage import cache_folder
 
 FORMAT_VERSION = 1
-Pooling = Literal["mean", "cls"]
+Pooling = Literal["mean", "cls", "title"]
 
 
 class FrozenEncoder:
@@ -29,12 +29,15 @@ class FrozenEncoder:
     precision and the article's tokens. It is no `nn.Module`, which keeps its weights out of checkpoints.
     """
 
-    def __init__(self, name: str, pooling: Pooling, layer: int | None) -> None:
+    def __init__(self, name: str, poolings: list[Pooling], layer: int) -> None:
         self.base: Any = Encoder.from_pretrained(name, ["", " "], pair=False).transformer.base_model.eval()
         layers = self.base.config.num_hidden_layers
-        self.pooling, self.layer = pooling, layers if layer is None else layer
-        if not 1 <= self.layer <= layers:
-            raise InputError(f"--model.layer must be from 1 to {layers} for {name}, not {layer}.")
+        if not 1 <= abs(layer) <= layers:
+            raise InputError(
+                f"--model.layer must be from 1 to {layers} for {name}, or from -1 (the last) to -{layers}, not {layer}."
+            )
+        self.poolings, self.layer = poolings, layer % (layers + 1)
+        self.width: int = self.base.config.hidden_size * len(poolings)
         self.digest = _digest(self.base)
         self._caches: dict[str, VectorCache] = {}
 
@@ -64,7 +67,7 @@ class FrozenEncoder:
         self, tokens: CorpusTokens, rows: np.ndarray, batch_size: int, device: torch.device, keep: bool
     ) -> np.ndarray:
         """Embed rows of a corpus, and return their vectors if `keep`. An interruption loses no finished batch."""
-        vectors = np.empty((len(rows) if keep else 0, self.base.config.hidden_size), np.float32)
+        vectors = np.empty((len(rows) if keep else 0, self.width), np.float32)
         batches = evaluation_batches(np.arange(len(rows)), tokens.lengths[rows], batch_size)
         try:
             for batch in tqdm(list(filter(len, batches)), "Embedding", leave=False, disable=None, delay=1):
@@ -85,24 +88,25 @@ class FrozenEncoder:
         mixed = torch.is_autocast_enabled(device.type)
         precision = str(torch.get_autocast_dtype(device.type) if mixed else torch.float32).partition(".")[2]
         if precision not in self._caches:
-            name = f"v{FORMAT_VERSION}-{self.digest}-{self.pooling}-{self.layer}-{precision}"
+            name = f"v{FORMAT_VERSION}-{self.digest}-{'+'.join(self.poolings)}-{self.layer}-{precision}"
             self._caches[precision] = VectorCache(cache_folder("vectors") / name)
         return self._caches[precision]
 
     @torch.inference_mode(False)  # weights that moved in inference mode would be of no use outside it
     @torch.no_grad()
     def _embed(self, tokens: Tokens) -> Tensor:
-        base, first = self.base.to(tokens.input_ids.device), self.pooling == "cls"
+        base, titles = self.base.to(tokens.input_ids.device), tokens.token_type_ids == 0
         if not takes_token_types(base):
             tokens = replace(tokens, token_type_ids=torch.zeros_like(tokens.token_type_ids))
         if packed.supports(base.config):
-            hidden = packed.hidden_states(base, tokens, self.layer, cls_only=first)
+            hidden = packed.hidden_states(base, tokens, self.layer)
         else:
             grid = base(**stock_inputs(base, tokens), output_hidden_states=True).hidden_states[self.layer]
-            hidden = grid[:, 0] if first else grid[tokens.rows, tokens.positions]
-        if first:
-            return hidden.float()
-        return torch.stack([article.mean(dim=0) for article in hidden.float().split(tokens.lengths)])
+            hidden = grid[tokens.rows, tokens.positions]
+        pooled = {"mean": torch.ones_like(titles), "cls": tokens.positions == 0, "title": titles}
+        chosen = tokens.pad(torch.stack([pooled[name] for name in self.poolings], dim=1).float())
+        with torch.autocast(hidden.device.type, enabled=False):
+            return ((chosen / chosen.sum(dim=1, keepdim=True)).mT @ tokens.pad(hidden.float())).flatten(1)
 
 
 def _moved(tokens: Tokens, device: torch.device) -> Tokens:

@@ -17,6 +17,7 @@ from lightning_unreliable.analysis import (
     site_metrics,
     site_votes,
 )
+from lightning_unreliable.analysis.verdicts import mean_vote_metrics
 from lightning_unreliable.debias import (
     DebiasOptions,
     find_house_styles,
@@ -96,7 +97,12 @@ def score_split(model: Model, probes: Probes, split: Split, folder: Path) -> dic
         write_parquet(folder / part / PREDICTIONS, predictions)
         write_parquet(folder / part / "sites.parquet", votes)
         baseline = article_metrics(probes.predict(lookup, split, part), intervals=False)["accuracy"]
-        own = article_metrics(predictions) | {"site_lookup_baseline": baseline} | site_metrics(votes)
+        own = (
+            article_metrics(predictions)
+            | {"site_lookup_baseline": baseline}
+            | site_metrics(votes)
+            | mean_vote_metrics(votes)
+        )
         metrics |= {f"{part}/{name}": value for name, value in own.items()}
     if {"seen", "test"} <= tables.keys():
         metrics |= {f"seen/{name}": gap for name, gap in accuracy_gap(tables["seen"], tables["test"]).items()}
