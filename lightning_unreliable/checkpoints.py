@@ -1,8 +1,8 @@
 """Checkpoint files: written beside their target, and read without running any code that they hold."""
 
-import pickle
 import zipfile
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any
 
 import torch
@@ -53,7 +53,7 @@ def read_checkpoint(path: Path | str) -> dict[str, Any]:
             if member := archive.testzip():
                 raise zipfile.BadZipFile(member)
         checkpoint = torch.load(path, map_location="cpu", weights_only=True, mmap=True)
-    except pickle.UnpicklingError as error:
+    except UnpicklingError as error:
         raise InputError(
             f"{path} is damaged, or holds Python objects, which could run code and are never loaded. "
             "Use a checkpoint that lightning-unreliable fit wrote."

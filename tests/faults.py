@@ -6,6 +6,8 @@ import time
 
 from pytorch_lightning import Callback
 
+from lightning_unreliable.datamodules import SiteSplitDataModule
+
 
 class Signal(Callback):
     """Sends a real signal when a hook is called for the `at`th time, to one process or to its workers too."""
@@ -41,3 +43,9 @@ class Slow(Callback):
 
     def on_train_batch_start(self, *args):
         time.sleep(0.02)
+
+
+class SlowOnSecondNode(SiteSplitDataModule):
+    def prepare_data(self):
+        time.sleep(20 * self.trainer.node_rank)
+        super().prepare_data()

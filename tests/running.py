@@ -1,7 +1,9 @@
 """Running the command line: in this process, or in real ones that skip the seconds of imports."""
 
+import contextlib
 import multiprocessing
 import os
+import signal
 import socket
 import sys
 import time
@@ -101,10 +103,14 @@ class Job:
         for process in self.processes:
             process.join(max(deadline - time.monotonic(), 0))
         statuses = [process.exitcode for process in self.processes]
-        for process in self.processes:
-            process.kill()
+        self.kill()
         assert None not in statuses, f"hung: {self.log.read_text()}"
         return statuses
+
+    def kill(self):
+        for process in self.processes:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
 
     def succeed(self):
         assert set(self.wait()) == {0}, self.log.read_text()

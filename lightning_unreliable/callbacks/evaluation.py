@@ -99,16 +99,13 @@ class EvaluationCallback(Callback):
             callback.prepare(trainer, pl_module)
         outputs, self._outputs = gather(trainer, self._outputs), {}
         self._metrics = trainer.strategy.broadcast(self._score(trainer, outputs) if outputs else {})
-        if not trainer.predicting:  # for checkpointing and early stopping
-            monitored = {name: float(value) for name, value in self._metrics.items()}
-            pl_module.log_dict(monitored, logger=False, sync_dist=True, reduce_fx="max")
+        if not trainer.predicting:  # where Lightning has no `self.log`
+            logged = {name: float(value) for name, value in self._metrics.items()}
+            pl_module.log_dict(logged, add_dataloader_idx=False, sync_dist=True, reduce_fx="max")
 
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        """Loggers get the values of metrics.json, which `self.log` would round to float32."""
         if self._metrics and trainer.is_global_zero:
-            for logger in trainer.loggers:
-                logger.log_metrics(self._metrics, step=trainer.global_step)
-            self._panels.log()
+            self._panels.log(self._metrics)
 
     on_test_start = on_predict_start = on_validation_start
     on_test_batch_end = on_predict_batch_end = on_validation_batch_end

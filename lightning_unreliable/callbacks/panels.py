@@ -70,7 +70,8 @@ class Panels:
                     text.set_parse_math(False)
         self._panels[f"{part}/projection_picture"] = wandb.Image(figure)
 
-    def log(self) -> None:
+    def log(self, metrics: dict[str, float]) -> None:
+        """Send the panels, with the metrics as metrics.json has them. `self.log` rounds them to float32."""
         for logger in self._loggers:
-            logger.log_metrics(self._panels, step=self._step)
+            logger.log_metrics(metrics | self._panels, step=self._step)
         self._panels = {}

@@ -11,8 +11,10 @@ from lightning_unreliable.errors import InputError
 
 CONFIGS = Path(__file__).parent.parent / "configs"
 
-# An option is documented once, under its dataclass field.
-jsonargparse.set_parsing_settings(docstring_parse_attribute_docstrings=True)
+jsonargparse.set_parsing_settings(
+    docstring_parse_attribute_docstrings=True,  # an option is documented once, under its dataclass field
+    instantiate_subclass_spec_in_any=False,  # or a config could build any class through an untyped option
+)
 
 
 class Parser(jsonargparse.ArgumentParser):

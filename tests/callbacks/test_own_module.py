@@ -138,6 +138,9 @@ def test_a_classifier_trained_from_python_reopens_predicts_and_refuses_another_s
     trainer = new_trainer(tmp_path, SiteVote(), BestCheckpoint(), max_epochs=1, enable_checkpointing=True)
     trainer.fit(TitleClassifier(tiny_roberta), datamodule=data)
     folder = run_folder(trainer)
+    # The module's torchmetrics and the callbacks' scikit-learn give the same accuracy.
+    (alone,) = new_trainer(tmp_path).validate(load_classifier(folder), datamodule=data, verbose=False)
+    assert alone["val/accuracy"] == pytest.approx(read_metrics(folder)["val/accuracy"])
     for model in (
         load_classifier(folder),
         TitleClassifier.load_from_checkpoint(folder / "checkpoints/best.ckpt"),

@@ -108,8 +108,6 @@ def test_the_reported_numbers_are_those_of_the_checkpoint_chosen_on_val(recipe, 
     assert epochs["val/calibration_error"].nunique() == 3
     chosen = epochs["val/calibration_error"].agg(mode)
     assert read_metrics(folder)["val/calibration_error"] == pytest.approx(chosen)
-    by_torchmetrics = history.dropna(subset="val/loss")["val/accuracy"]
-    np.testing.assert_allclose(by_torchmetrics, epochs["val/accuracy"], rtol=1e-6)
 
 
 def test_training_equals_a_plain_loop_over_the_stock_model(recipe, tiny_roberta, tmp_path, monkeypatch):

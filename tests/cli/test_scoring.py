@@ -195,7 +195,7 @@ def test_a_checkpoint_cannot_make_predict_run_code(trained, small_corpus, tmp_pa
         target[key] = value
 
     copy = altered(trained, tmp_path, plant)
-    if where in ("callbacks", "config"):  # predict has no use for these
+    if where in ("data", "callbacks", "config"):  # predict has no use for these
         run("predict", tmp_path / "out", "--ckpt_path", copy, "--data.path", small_corpus)
     else:
         with pytest.raises(SystemExit):

@@ -1,0 +1,29 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: install demo lint test test-slow check-wheel
+
+install: .venv/installed
+
+.venv/installed: setup.cfg constraints.txt
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+demo: install
+	$(BIN)/lightning-unreliable fit --config site_split.yaml
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+test: lint
+	$(BIN)/pytest -q --numprocesses 2 --dist loadfile -m 'not slow'
+
+# Kills at random moments, two torchrun nodes, and SLURM's environment.
+test-slow: install
+	$(BIN)/pytest -q -m slow
+
+check-wheel: install
+	PYTHON=$(BIN)/python sh .ci/check-wheel
