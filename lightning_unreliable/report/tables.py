@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 from lightning_unreliable.terminal import aligned, printable
 
+TERMINAL_WIDTH = 100
+
 _MARKDOWN = re.compile(r"[\\`*_\[\]<>|&~$#!@]")
 _LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
@@ -50,7 +52,14 @@ class Table:
         return bool(self.rows)
 
     def text(self) -> str:
+        """If the table would be too wide, each interval goes beneath its number."""
         lines = aligned([self.heading, *([str(cell) for cell in row] for row in self.rows)])
+        if max(map(len, lines.splitlines())) > TERMINAL_WIDTH:
+            stacked = [self.heading]
+            for row in self.rows:
+                stacked.append([cell.text if isinstance(cell, Value) else cell for cell in row])
+                stacked.append([cell.interval if isinstance(cell, Value) else "" for cell in row])
+            lines = aligned(list(filter(any, stacked)))
         return f"{self.title}\n{lines}"
 
     def markdown(self) -> str:

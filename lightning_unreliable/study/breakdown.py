@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import pandas as pd
 import pyarrow as pa
 
+from lightning_unreliable.analysis import ROUGH_BELOW_SITES
 from lightning_unreliable.analysis.months import accuracy_by_month
 from lightning_unreliable.analysis.site_size import TOLERANCE, accuracy_by_site_size, vote_curve
 from lightning_unreliable.report import figures
@@ -99,7 +100,8 @@ def size_section(runs: Runs, where: str) -> Section:
     for model, curve in curves.items():
         needed, most = curve.needed, max(curve.accuracy)
         scores = [_percent(own) for own in (curve.accuracy[1], curve.accuracy[needed or most], curve.whole)]
-        rows.append([model, *map(Value, [str(needed or f"over {most}"), *scores, f"{curve.sites:,}"])])
+        enough = Value(str(needed or f"over {most}"), "rough" if curve.sites < ROUGH_BELOW_SITES else "")
+        rows.append([model, enough, *map(Value, [*scores, f"{curve.sites:,}"])])
     lines = {model: curve.accuracy for model, curve in curves.items()}
     blocks: list[Block] = [
         Table(

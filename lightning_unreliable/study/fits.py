@@ -37,9 +37,9 @@ class Commands(Protocol):
 def resolve_fit(recipe: Recipe, study: StudyOptions, commands: Commands) -> dict[str, Any]:
     """All options of a recipe's fits. They are read once, so a config that is edited later changes nothing."""
     args = [word for config in (*recipe.configs, *study.fit.configs) for word in ("--config", config)]
-    options = study.fit.options | recipe.options
-    for name in sorted(options, key=lambda name: name != "model"):  # the class decides what options there are
-        value = options[name]
+    options = [*study.fit.options.items(), *recipe.options.items()]
+    # A model's class comes first, since it decides what options there are.
+    for name, value in sorted(options, key=lambda own: not _names_model(*own)):
         args.append(f"--{name}={value if isinstance(value, str) else json.dumps(value)}")
     config = commands.resolve(args)
 
@@ -115,6 +115,10 @@ def starts_processes(config: dict[str, Any]) -> bool:
         isinstance(trainer["devices"], list) and len(trainer["devices"]) == 1
     )
     return not one or trainer["strategy"] != "auto"
+
+
+def _names_model(name: str, value: Any) -> bool:
+    return name == "model" and (not isinstance(value, dict) or "class_path" in value)
 
 
 def _file_digest(path: Path) -> str:

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
 from lightning_unreliable.analysis.metrics import correct
 from lightning_unreliable.analysis.predictions import labelled
@@ -38,6 +39,7 @@ def outcome_words(predictions: Mapping[int, pa.Table], titles: pa.Table, top: in
         counts = count_words(articles.append_column("body", pa.repeat("", len(articles))), "title")
         by_word, sites = counts.matrix.tocsc(), articles["site"].to_pandas()
         common = np.diff(by_word.indptr) >= LEAST_ARTICLES
+        common[np.flatnonzero(pc.is_in(counts.vocabulary, pa.array(ENGLISH_STOP_WORDS)))] = False
         for outcome, score in zip(OUTCOMES, pmi(counts, wrong, SMOOTHING).T, strict=True):
             columns = np.flatnonzero(common & (score > 1e-6))
             for column in columns[np.argsort(-score[columns].round(6), kind="stable")[:top]]:

@@ -57,7 +57,7 @@ def test_the_articles_needed_are_those_that_the_vote_takes_to_settle():
 
 
 def test_words_are_ranked_by_pmi_and_an_article_counts_once_however_many_seeds_score_it():
-    titles = ["football today"] * 12 + ["election today"] * 7 + ["zebra today"]
+    titles = ["the football today"] * 12 + ["election today"] * 7 + ["zebra today"]
     table = predictions([1] * 13 + [0] * 7)
     corpus = pa.table({"id": table["id"], "site": ["x", "y"] * 10, "title": titles})
     words = outcome_words({0: table, 1: table}, corpus)

@@ -125,6 +125,8 @@ def test_a_cells_folder_follows_what_changes_its_result_and_nothing_else(neural,
     usual = folder()
     assert folder("--model.encoder", copy, **{"data.num_workers": 2, "trainer.devices": 2}) == usual
     assert folder(**{"data.batch_size": 16}) != usual
+    recipe = {"configs": ["site_split.yaml"], "options": {"model": {"max_length": 128}}}
+    assert folder("--recipes", json.dumps({"title": recipe}), **{"model.max_length": 64}) == usual
     (copy / "config.json").write_text("{}")
     assert folder("--model.encoder", copy) != usual
 

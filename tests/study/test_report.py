@@ -157,3 +157,9 @@ def test_text_stays_text_in_latex_and_markdown():
     )
     assert r"\caption{50\% \& more}" in table.latex()
     assert r"| \[\\input{x}\| \$\~\#^ | -1.0 [-2.0, 0.0] |" in table.markdown()
+
+
+def test_a_table_too_wide_for_the_terminal_puts_intervals_beneath():
+    cells = [Value("50.0 (1.0)", "[40.0, 60.0]")] * 5
+    lines = Table("t", "Title.", "", ["model", *"abcde"], [["probe", *cells]]).text().splitlines()
+    assert [line.split()[0] for line in lines] == ["Title.", "model", "probe", "[40.0,"]
