@@ -1,5 +1,6 @@
 # The recipes behind docs/debiasing.md. benchmarks/debiasing.py runs them.
 strategies: [site]
+keep_checkpoints: false
 fit:
   options:
     distances.enabled: false

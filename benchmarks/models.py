@@ -6,6 +6,7 @@ The contenders take turns, each in a new process, on the same articles and in fl
 """
 
 import argparse
+import gc
 import os
 import resource
 import statistics
@@ -66,6 +67,8 @@ def train(articles, pair):
     model, data = (PairClassifier if pair else TitleClassifier)(), _data(articles, 8 if pair else 32)
     clip, epoch = None if pair else 1.0, _Epoch()
     _lightning_trainer(max_steps=1, gradient_clip_val=clip).fit(model, datamodule=data)  # warms up
+    model.trainer = data.trainer = None
+    gc.collect()  # frees that optimizer
     _lightning_trainer(callbacks=[epoch], gradient_clip_val=clip).fit(model, datamodule=data)
     return epoch.seconds
 

@@ -71,8 +71,7 @@ class Loader:
     def __iter__(self) -> Iterator[Batch]:
         batches = self._generate()
         # At exit Python would send the workers SIGTERM and wait for ever. Closing this first ends them.
-        alive = weakref.ref(batches)
-        Finalize(batches, lambda: (left := alive()) and left.close(), exitpriority=100)
+        Finalize(batches, _close, [weakref.ref(batches)], exitpriority=100)
         return batches
 
     def _generate(self) -> Generator[Batch, None, None]:
@@ -95,6 +94,11 @@ class Loader:
                 f"The checkpoint's epochs have {state['steps']:,} steps and these have {self.length:,}, so "
                 "resuming would repeat or skip articles. Use the run's own batch size and number of devices."
             )
+
+
+def _close(batches: weakref.ref[Generator]) -> None:
+    if left := batches():
+        left.close()
 
 
 def _outlive_stop_signals(_worker: int) -> None:

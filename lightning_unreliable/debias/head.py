@@ -28,9 +28,7 @@ def fit_head(
     coefficients = model.coef_ / scaler.scale_
     intercepts = model.intercept_ - coefficients @ scaler.mean_
     if len(coefficients) == 1:  # two classes have one score, their difference
-        return np.concatenate([-coefficients, coefficients]) / 2, np.concatenate(
-            [-intercepts, intercepts]
-        ) / 2
+        return np.r_[-coefficients, coefficients] / 2, np.r_[-intercepts, intercepts] / 2
     return coefficients, intercepts
 
 

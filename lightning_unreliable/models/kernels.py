@@ -50,12 +50,27 @@ class _OneDnnLinear(torch.autograd.Function):
 
 def dropout(layer: nn.Dropout, inputs: Tensor) -> Tensor:
     """`layer(inputs)`. On the CPU each 64-bit draw decides four elements, so the rate is rounded to 2**-16."""
-    if not (layer.training and inputs.is_cpu and 0 < layer.p < 1 - 1 / DROPOUT_STEPS):
-        return layer(inputs)
+    return _Masked.apply(inputs, *_draw(layer, inputs)) if _draws_here(layer, inputs) else layer(inputs)
+
+
+def dropped_product(layer: nn.Dropout, weights: Tensor, values: Tensor) -> Tensor:
+    """`dropout(layer, weights) @ values`, without keeping the dropped weights for the backward pass."""
+    if not _draws_here(layer, weights):
+        return layer(weights) @ values
+    keep, scale = _draw(layer, weights)
+    return _MaskedProduct.apply(weights.to(values.dtype), keep, values) * scale
+
+
+def _draws_here(layer: nn.Dropout, inputs: Tensor) -> bool:
+    return layer.training and inputs.is_cpu and 0 < layer.p < 1 - 1 / DROPOUT_STEPS
+
+
+def _draw(layer: nn.Dropout, inputs: Tensor) -> tuple[Tensor, float]:
+    """Which elements stay, as bytes since they convert faster than booleans, and what they are scaled by."""
     dropped = round(layer.p * DROPOUT_STEPS)
     draws = torch.empty((inputs.numel() + 3) // 4, dtype=torch.int64).random_(-(2**63), None)
     keep = draws.view(torch.int16)[: inputs.numel()].view(inputs.shape) >= dropped - DROPOUT_STEPS // 2
-    return _Masked.apply(inputs, keep, DROPOUT_STEPS / (DROPOUT_STEPS - dropped))
+    return keep.view(torch.uint8), DROPOUT_STEPS / (DROPOUT_STEPS - dropped)
 
 
 class _Masked(torch.autograd.Function):
@@ -63,8 +78,21 @@ class _Masked(torch.autograd.Function):
     def forward(ctx: Any, inputs: Tensor, keep: Tensor, scale: float) -> Tensor:
         ctx.save_for_backward(keep)
         ctx.scale = scale
-        return keep.view(torch.uint8).to(inputs.dtype).mul_(scale).mul_(inputs)
+        return keep.to(inputs.dtype).mul_(scale).mul_(inputs)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
         return _Masked.apply(grad, *ctx.saved_tensors, ctx.scale), None, None
+
+
+class _MaskedProduct(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, weights: Tensor, keep: Tensor, values: Tensor) -> Tensor:
+        ctx.save_for_backward(weights, keep, values)
+        return keep.to(weights.dtype).mul_(weights) @ values
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, Tensor]:
+        weights, keep, values = ctx.saved_tensors
+        mask = keep.to(weights.dtype)
+        return (grad @ values.mT).mul_(mask), None, mask.mul_(weights).mT @ grad

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from lightning_unreliable.datamodules.batches import Tokens
-from lightning_unreliable.models.kernels import dropout, linear
+from lightning_unreliable.models.kernels import dropout, dropped_product, linear
 
 MODEL_TYPES = {"bert", "roberta", "xlm-roberta", "camembert"}
 
@@ -82,5 +82,5 @@ def _mix(attention: Any, query: Tensor, key: Tensor, value: Tensor, real: Tensor
         scores = (query * attention.attention_head_size**-0.5) @ key.mT
         if real is not None:
             scores = scores.masked_fill_(~real, -torch.inf)
-        return (dropout(attention.dropout, scores.softmax(dim=-1)) @ value).transpose(1, 2)
+        return dropped_product(attention.dropout, scores.softmax(dim=-1), value).transpose(1, 2)
     return functional.scaled_dot_product_attention(query, key, value, real, dropout_p=rate).transpose(1, 2)

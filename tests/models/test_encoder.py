@@ -54,7 +54,7 @@ def test_dropout_acts_in_the_stock_models_places(tiny_encoder, monkeypatch, kind
         assert layer.training
         layer.p = 0.05 * (index + 1)
     monkeypatch.setattr(functional, "dropout", lambda inputs, p, *args, **kwargs: inputs * (1 - p))
-    monkeypatch.setattr(packed, "dropout", lambda layer, inputs: layer(inputs))
+    monkeypatch.setattr(kernels, "_draws_here", lambda layer, inputs: False)
     tokens = random_tokens(lengths, True, model.config.pad_token_id)
     torch.testing.assert_close(encoder(tokens)[0], model(**stock_inputs(model, tokens)).logits)
 
@@ -73,6 +73,17 @@ def test_dropout_has_its_rate_keeps_the_mean_and_masks_the_gradient_alike(rate):
         assert outputs.mean().item() == pytest.approx(1, abs=0.005)
     assert torch.equal(torch.autograd.grad(outputs.sum(), inputs)[0], outputs)
     assert kernels.dropout(torch.nn.Dropout(rate).eval(), inputs) is inputs
+
+
+def test_the_dropped_product_has_the_result_and_gradients_of_its_two_steps():
+    layer = torch.nn.Dropout(0.3)
+    weights, values = torch.rand(2, 7, 9, requires_grad=True), torch.rand(2, 9, 4, requires_grad=True)
+    results = []
+    for product in (kernels.dropped_product, lambda layer, w, v: kernels.dropout(layer, w) @ v):
+        torch.manual_seed(0)
+        outputs = product(layer, weights, values)
+        results.append((outputs, *torch.autograd.grad(outputs.square().sum(), (weights, values))))
+    torch.testing.assert_close(*results)
 
 
 def test_robertas_second_token_type_starts_as_its_first(tiny_roberta):
