@@ -14,13 +14,13 @@ def _texts():
     return articles["title"].to_pylist() + articles["body"].to_pylist()[:100]
 
 
-def _byte_level():
+def _byte_level(words):
     tokenizer = Tokenizer(models.BPE())
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     tokenizer.decoder = decoders.ByteLevel()
     special = {"cls_token": "<s>", "pad_token": "<pad>", "sep_token": "</s>", "mask_token": "<mask>"}
     trainer = trainers.BpeTrainer(
-        vocab_size=3000,
+        vocab_size=words,
         special_tokens=list(special.values()),
         initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
         show_progress=False,
@@ -30,29 +30,29 @@ def _byte_level():
     return transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer, **special)
 
 
-def _word_piece():
+def _word_piece(words):
     tokenizer = Tokenizer(models.WordPiece(unk_token="[UNK]"))
     tokenizer.normalizer = normalizers.BertNormalizer()
     tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
     special = {"pad_token": "[PAD]", "unk_token": "[UNK]", "cls_token": "[CLS]", "sep_token": "[SEP]"}
     trainer = trainers.WordPieceTrainer(
-        vocab_size=3000, special_tokens=list(special.values()), show_progress=False
+        vocab_size=words, special_tokens=list(special.values()), show_progress=False
     )
     tokenizer.train_from_iterator(_texts(), trainer)
     tokenizer.post_processor = processors.BertProcessing(("[SEP]", 3), ("[CLS]", 2))
     return transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer, **special)
 
 
-def save_encoder(kind, folder):
+def save_encoder(kind, folder, words=3000, **sizes):
     """Write a pretrained-looking encoder of the layout `kind`: roberta, bert or distilbert."""
-    tokenizer = _byte_level() if kind == "roberta" else _word_piece()
+    tokenizer = _byte_level(words) if kind == "roberta" else _word_piece(words)
     options = {
         "roberta": SIZES | {"max_position_embeddings": 514, "type_vocab_size": 1},
         "bert": SIZES,
         "distilbert": {"dim": 32, "n_layers": 2, "n_heads": 2, "hidden_dim": 64},
     }[kind]
     config = transformers.AutoConfig.for_model(
-        kind, vocab_size=len(tokenizer), initializer_range=0.1, **options
+        kind, vocab_size=len(tokenizer), initializer_range=0.1, **(options | sizes)
     )
     torch.manual_seed(0)
     transformers.AutoModel.from_config(config).save_pretrained(folder)
