@@ -19,6 +19,7 @@ from lightning_unreliable.analysis.seeds import Estimate
 from lightning_unreliable.analysis.verdicts import fit_calibration, site_verdicts
 from lightning_unreliable.cli import main as command
 from lightning_unreliable.study.results import Results
+from lightning_unreliable.terminal import aligned
 from lightning_unreliable.text.sampling import shuffled_rows, site_samples
 from lightning_unreliable.text.words import take_rows
 
@@ -30,7 +31,16 @@ CORPORA = {
     "fakenewsnet": ("fakenewsnet/crawl.tar.xz", None, 400),
     "fakes": ("tables/FA-KES-Dataset.csv", None, None),
 }
-BASELINES = {"probe": "probe_pair", "frozen": "frozen", "robust": "frozen", "small": "small"}
+# What is compared with each model.
+BASELINES = {
+    "probe_pair": ["probe+sites", "probe+ngrams", "probe+style", "robust"],
+    "frozen": ["frozen+ngrams", "frozen+sites", "robust"],
+    "frozen+sites": ["frozen+penalty"],
+    "frozen+penalty": ["frozen+style"],
+    "frozen+style": ["robust"],
+    "robust": ["robust+length"],
+    "small": ["small+sites", "small+mmd", "small+coral"],
+}
 LARGE_SITE = 40
 
 
@@ -62,17 +72,17 @@ def shown(estimate: Estimate | None, sign: str = "") -> str:
 
 
 def print_table(results: Results, part: str) -> None:
-    for model in results.plan.models:
-        own, baseline = (model, "site", part), (BASELINES.get(model.partition("+")[0], model), "site", part)
-        runs = results.runs[results.runs["model"] == model]
-        print(
-            f"{model:15} {len(results.cells(model, 'site')):2} seeds  articles {shown(results.accuracy(*own))}",
-            f"gain {shown(results.difference(own, baseline), '+')}" if own != baseline else "",
-            f"vote {shown(results.accuracy(*own, 'site'))}",
-            f"by mean {100 * runs[f'{part}/site_accuracy_by_mean'].mean():.1f}",
-            f"seen {shown(results.accuracy(model, 'site', 'seen'))}",
-            sep="  ",
-        )
+    rows = [["model", "seeds", "articles", "site vote", "by mean", "seen"]]
+    gains = [["gain of", "articles"]]
+    for model in (model for model in results.plan.models if results.cells(model, "site")):
+        own, runs = (model, "site", part), results.runs[results.runs["model"] == model]
+        accuracies = results.accuracy(*own), results.accuracy(*own, "site")
+        by_mean, seen = runs[f"{part}/site_accuracy_by_mean"].mean(), results.accuracy(model, "site", "seen")
+        rows.append([model, str(len(runs)), *map(shown, accuracies), f"{100 * by_mean:.1f}", shown(seen)])
+        for baseline in (baseline for baseline, models in BASELINES.items() if model in models):
+            if gain := results.difference(own, (baseline, "site", part)):
+                gains.append([f"{model} over {baseline}", shown(gain, "+")])
+    print(aligned(rows), aligned(gains), sep="\n\n")
 
 
 def print_verdicts(results: Results, model: str) -> None:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 # C0 and C1 controls other than the line feed, and the marks that reorder a line.
 _CONTROLS = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -14,6 +15,12 @@ def printable(text: str) -> str:
     news\x1b[2J
     """
     return _CONTROLS.sub(lambda match: ascii(match.group())[1:-1], text)
+
+
+def short_path(path: Path | str) -> str:
+    """Relative to the working folder if it lies inside, and otherwise absolute."""
+    whole = Path(path).absolute()
+    return str(whole.relative_to(Path.cwd()) if whole.is_relative_to(Path.cwd()) else whole)
 
 
 def some(names: Iterable[object], limit: int = 8) -> str:

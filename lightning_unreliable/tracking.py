@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any, Literal
 if TYPE_CHECKING:
     import wandb
 
+from lightning_unreliable.terminal import short_path
+
 log = logging.getLogger(__name__)
 
 Mode = Literal["online", "offline", "disabled"]
@@ -100,7 +102,7 @@ def sync_hint(run: "wandb.Run") -> str | None:
     """One line on how to upload an offline run."""
     if not run.offline:
         return None
-    folder = os.path.relpath(Path(run.dir).parent)
+    folder = short_path(Path(run.dir).parent)
     return f"W&B logged offline. To upload: wandb login && wandb sync {shlex.quote(folder)}"
 
 

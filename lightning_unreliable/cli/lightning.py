@@ -1,7 +1,6 @@
 """The commands fit, validate, test and predict."""
 
 import logging
-import os
 import shlex
 import warnings
 from typing import Any
@@ -16,7 +15,7 @@ from lightning_unreliable.cli.run_cli import RunCLI
 from lightning_unreliable.datamodules import SplitDataModule
 from lightning_unreliable.models import Classifier
 from lightning_unreliable.results import METRICS, metrics_table, read_metrics, verdicts_table
-from lightning_unreliable.terminal import printable
+from lightning_unreliable.terminal import printable, short_path
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +41,7 @@ def main(command: str, args: list[str]) -> None:
         failed = False
     except Interrupted:
         if trainer.is_global_zero:
-            folder = shlex.quote(os.path.relpath(str(cli.record.folder)))
+            folder = shlex.quote(short_path(str(cli.record.folder)))
             log.warning("\nStopped and saved. To go on: %s fit --ckpt_path %s", PROGRAM, folder)
         raise
     finally:
@@ -118,4 +117,4 @@ def _report(cli: RunCLI) -> list[str]:
     ):
         lines.append("The demo corpus is synthetic: these results say nothing about real news.")
     contents = ", ".join(sorted(f"{path.name}/" if path.is_dir() else path.name for path in folder.iterdir()))
-    return [*lines, f"Files: {os.path.relpath(folder)} ({contents})"]
+    return [*lines, f"Files: {short_path(folder)} ({contents})"]

@@ -1,5 +1,6 @@
 """What the commands' parsers share."""
 
+import re
 from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
@@ -10,6 +11,12 @@ import jsonargparse
 from lightning_unreliable.errors import InputError
 
 CONFIGS = Path(__file__).parent.parent / "configs"
+
+# jsonargparse's report on a value of the wrong type, for an option that may be null.
+_WRONG_TYPE = re.compile(
+    r"Parser key \"(?P<name>[\w.]+)\": Does not validate against any of the Union subtypes Subtypes: "
+    r"\[(?:<class ')?(?P<type>[\w\[\]]+)(?:'>)?, <class 'NoneType'>\] Errors: - Expected .* Given value: (?P<value>.*)"
+)
 
 jsonargparse.set_parsing_settings(
     docstring_parse_attribute_docstrings=True,  # an option is documented once, under its dataclass field
@@ -23,7 +30,11 @@ class Parser(jsonargparse.ArgumentParser):
     def error(self, message: str, ex: Exception | None = None) -> NoReturn:
         if not self.exit_on_error:  # jsonargparse's inner parsers, whose errors reach the outer one
             super().error(message, ex)
-        raise InputError(f"{' '.join(message.split()).rstrip('.')}. --help lists the options.") from ex
+        message = " ".join(message.split()).rstrip(".")
+        if wrong := _WRONG_TYPE.search(message):
+            hint = ". Write a list as '[a, b]'" if wrong["type"].startswith("list") else ""
+            message = f"{wrong['name']} takes a value of type {wrong['type']}, not {wrong['value']}{hint}"
+        raise InputError(f"{message}. --help lists the options.") from ex
 
 
 def with_shipped_configs(args: Sequence[str]) -> list[str]:

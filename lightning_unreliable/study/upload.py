@@ -14,6 +14,7 @@ from lightning_unreliable.storage import VERSION_KEY, read_json, write_json
 from lightning_unreliable.study.plan import FORMAT_VERSION, Plan
 from lightning_unreliable.study.results import Results
 from lightning_unreliable.study.sections import Report
+from lightning_unreliable.terminal import short_path
 from lightning_unreliable.tracking import WandbOptions, start_run, wandb_mode
 
 log = logging.getLogger(__name__)
@@ -45,7 +46,7 @@ def publish(results: Results, report: Report) -> str | None:
             except InputError as error:  # the results are safe, and `dashboard` can try again
                 log.warning("%s", error)
             state = _state(plan)
-    folder = shlex.quote(os.path.relpath(plan.folder))
+    folder = shlex.quote(short_path(plan.folder))
     if state["offline"] and "url" not in state:
         return (
             "W&B logged offline. To upload it and create its dashboard:\n"
