@@ -81,7 +81,7 @@ def start_run(options: WandbOptions, folder: Path, **init: Any) -> "wandb.Run | 
         )
         return wandb.init(
             mode=mode,
-            dir=folder,
+            dir=folder.absolute(),  # the helper process keeps the working directory that it started in
             project=options.project or os.environ.get("WANDB_PROJECT", "lightning-unreliable"),
             entity=options.entity,
             settings=settings,

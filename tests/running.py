@@ -17,7 +17,7 @@ from lightning_unreliable.analysis import probabilities_of
 from lightning_unreliable.cli import main
 from lightning_unreliable.corpus import demo
 
-QUIET = ["--trainer.enable_progress_bar", "false", "--trainer.accelerator", "cpu"]
+ON_CPU = ["--trainer.accelerator", "cpu"]
 NO_WANDB = ["--wandb.mode", "disabled"]
 
 _forks = multiprocessing.get_context("forkserver")
@@ -36,7 +36,7 @@ def write_corpus(path, articles=640, sites=16, drop=()):
 
 def run(command, folder, *args):
     """Run a command in this process, with `folder` as its run's folder."""
-    main([command, *QUIET, *map(str, args), "--run_dir", str(folder)])
+    main([command, *ON_CPU, "--trainer.enable_progress_bar=false", *map(str, args), f"--run_dir={folder}"])
     return Path(folder)
 
 
@@ -70,11 +70,14 @@ def free_port():
 
 
 class Job:
-    """A command on one process or more, each started as torchrun would start it."""
+    """A command on one process or more, each started as torchrun would start it.
+
+    The progress bar stays on: it reads metrics on rank 0 alone, which changes the order of the collectives.
+    """
 
     def __init__(self, command, folder, *args, ranks=1, environment=None):
         self.log = Path(f"{folder}.{time.monotonic_ns()}.log")
-        args = [command, *QUIET, *map(str, args), "--run_dir", str(folder), "--trainer.devices", str(ranks)]
+        args = [command, *ON_CPU, *map(str, args), "--run_dir", str(folder), "--trainer.devices", str(ranks)]
         port = free_port()
         self.processes = []
         for rank in range(ranks):

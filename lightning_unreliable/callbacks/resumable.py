@@ -69,6 +69,9 @@ class Resumable(Checkpoint):
             self._save_or_stop(trainer, due=time.monotonic() - self._saved_at >= self.every_minutes * 60)
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        # The first read syncs the epoch's metrics. A progress bar has done that on rank 0 alone, so the other
+        # processes must catch up before the next collective.
+        _ = trainer.callback_metrics
         self._save_or_stop(trainer, due=True)
 
     def on_validation_start(self, trainer: Trainer, pl_module: LightningModule) -> None:

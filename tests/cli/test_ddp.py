@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from lightning_unreliable.results import read_metrics
-from tests.running import NO_WANDB, QUIET, Job, assert_same_predictions, assert_same_weights, run
+from tests.running import NO_WANDB, ON_CPU, Job, assert_same_predictions, assert_same_weights, run
 
 
 @pytest.mark.parametrize("ranks", [2, 3])
@@ -55,7 +55,7 @@ def test_without_dropout_three_processes_train_the_weights_of_one(recipe, tiny_r
 
 
 def test_the_ddp_config_starts_its_own_processes_and_makes_one_run(recipe, tmp_path):
-    command = [sys.executable, "-m", "lightning_unreliable", "fit", *recipe, "--config", "ddp.yaml", *QUIET]
+    command = [sys.executable, "-m", "lightning_unreliable", "fit", *recipe, "--config", "ddp.yaml", *ON_CPU]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=240, check=False)
     assert done.returncode == 0, done.stderr
     assert (done.stdout.count("site vote"), done.stderr.count("split of"), "Traceback" in done.stderr) == (

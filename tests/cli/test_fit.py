@@ -14,7 +14,7 @@ from lightning_unreliable.cli.parsing import CONFIGS
 from lightning_unreliable.cli.run_cli import RunCLI, default_precision
 from lightning_unreliable.models import Encoder, TitleClassifier
 from lightning_unreliable.results import read_metrics
-from tests.running import NO_WANDB, QUIET, assert_close, assert_same_weights, run, weights, write_corpus
+from tests.running import NO_WANDB, ON_CPU, assert_close, assert_same_weights, run, weights, write_corpus
 
 STRATEGIES = {
     "random_split.yaml": "random",
@@ -51,7 +51,7 @@ def test_each_strategys_config_runs_on_the_demo_and_says_that_it_is_synthetic(
     ],
 )
 def test_the_configs_hold_the_papers_recipes(configs, expected):
-    cli = RunCLI("fit", ["--model.encoder", "other", *(f"--config={config}" for config in configs), *QUIET])
+    cli = RunCLI("fit", ["--model.encoder", "other", *(f"--config={config}" for config in configs), *ON_CPU])
     model, trainer = cli.model, cli.trainer
     found = (
         type(model).__name__,

@@ -1,11 +1,14 @@
 import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import pandas as pd
 import pytest
+import wandb
 
 from lightning_unreliable.results import read_metrics
+from lightning_unreliable.tracking import WandbOptions, start_run
 from tests.offline_wandb import offline_runs
 from tests.running import Job, free_port, run
 
@@ -108,3 +111,14 @@ def test_a_logged_in_user_goes_online_and_keeps_the_run_if_that_fails(recipe, tm
     assert not any(
         key.encode() in path.read_bytes() for path in (tmp_path / "run").rglob("*") if path.is_file()
     )
+
+
+def test_a_run_is_whole_in_a_relative_folder_after_a_change_of_directory(tmp_path, monkeypatch):
+    for name in ("first", "second"):
+        (tmp_path / name / "out").mkdir(parents=True)
+        monkeypatch.chdir(tmp_path / name)
+        with start_run(WandbOptions(mode="offline"), Path("out")) as started:
+            started.log({"name": name})
+    wandb.teardown()
+    for name in ("first", "second"):
+        assert [found.latest["name"] for found in offline_runs(tmp_path / name)] == [name]

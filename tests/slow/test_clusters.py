@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from lightning_unreliable.results import read_metrics
-from tests.running import NO_WANDB, QUIET, Job, assert_same_predictions, assert_same_weights, free_port
+from tests.running import NO_WANDB, ON_CPU, Job, assert_same_predictions, assert_same_weights, free_port
 
 pytestmark = pytest.mark.slow
 
@@ -70,7 +70,7 @@ def start_nodes(tmp_path, commands, environments):
 
 def test_two_torchrun_nodes_outwait_slow_data_preparation(recipe, uninterrupted, tmp_path):
     strategy = '{"class_path": "DDPStrategy", "init_args": {"timeout": "0:00:15"}}'
-    fit = ["fit", *recipe, *QUIET, *NO_WANDB, "--trainer.num_nodes", "2", "--trainer.strategy", strategy]
+    fit = ["fit", *recipe, *ON_CPU, *NO_WANDB, "--trainer.num_nodes", "2", "--trainer.strategy", strategy]
     fit += ["--data", "tests.faults.SlowOnSecondNode"]
     launch = [sys.executable, "-m", "torch.distributed.run", "--nnodes=2", "--nproc-per-node=1"]
     launch += ["--master-addr=127.0.0.1", f"--master-port={free_port()}"]
@@ -85,7 +85,7 @@ def test_two_nodes_in_slurms_environment_run_the_same_config(recipe, uninterrupt
         "lightning_unreliable",
         "fit",
         *recipe,
-        *QUIET,
+        *ON_CPU,
         *NO_WANDB,
         "--config",
         "ddp.yaml",
