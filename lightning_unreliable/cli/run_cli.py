@@ -51,6 +51,9 @@ TRAINER_DEFAULTS = {
     "enable_model_summary": False,
     "enable_autolog_hparams": False,
 }
+# Python caches equal unions, so an earlier import can put float before int in the Trainer's own annotations.
+# 1 would then be parsed as 1.0, which means every batch.
+BATCH_LIMITS = {f"limit_{stage}_batches" for stage in ("train", "val", "test", "predict")}
 
 
 class _Parser(Parser, LightningArgumentParser):
@@ -100,7 +103,18 @@ class RunCLI(LightningCLI):
         parser.add_subclass_arguments(SplitDataModule, "data", default=data, fail_untyped=False)
         model = {"class_path": f"lightning_unreliable.models.{TitleClassifier.__name__}"}
         parser.add_subclass_arguments(LightningModule, "model", default=model, fail_untyped=False)
-        parser.add_lightning_class_args(Trainer, "trainer")
+        parser.add_class_arguments(
+            Trainer,
+            "trainer",
+            skip=set(BATCH_LIMITS),
+            fail_untyped=False,
+            instantiate=False,
+            sub_configs=True,
+        )
+        for name in sorted(BATCH_LIMITS):
+            parser.add_argument(
+                f"--trainer.{name}", type=int | float | None, help="A number, or as a float a share."
+            )
         parser.set_defaults({f"trainer.{name}": value for name, value in self.trainer_defaults.items()})
 
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:

@@ -185,8 +185,8 @@ class Clock:
         self._seconds[cell.model].append(seconds)
 
     def left(self, cells: Sequence[Cell]) -> str:
-        # The lower median, since a model's first cell also fills the caches.
-        usual = {model: statistics.median_low(seconds) for model, seconds in self._seconds.items()}
+        # A model's first cell also fills the caches, which can take a hundred times as long as the others.
+        usual = {model: statistics.mean(own[1:]) for model, own in self._seconds.items() if own[1:]}
         rough = "about" if all(cell.model in usual for cell in cells) else "at least"
         return f"; {rough} {duration(sum(usual.get(cell.model, 0) for cell in cells))} left" if cells else ""
 

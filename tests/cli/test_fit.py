@@ -43,6 +43,13 @@ def test_each_strategys_config_runs_on_the_demo_and_says_that_it_is_synthetic(
     assert "synthetic" in capsys.readouterr().out
 
 
+@pytest.mark.parametrize("value", ["1", "1.0"])
+def test_one_batch_is_not_taken_for_all_of_them(value):
+    names = ["limit_train_batches", "limit_val_batches", "limit_test_batches", "val_check_interval"]
+    trainer = RunCLI("fit", [*(f"--trainer.{name}={value}" for name in names), *ON_CPU]).trainer
+    assert [str(getattr(trainer, name)) for name in names] == [value] * len(names)
+
+
 @pytest.mark.parametrize(
     ("configs", "expected"),
     [

@@ -181,3 +181,11 @@ def test_the_slurm_script_runs_its_share_of_the_cells(study_args, tmp_path):
     command = ["bash", script, *study_args(tmp_path / "my study")[1:]]
     main(subprocess.run(command, env=task, capture_output=True, text=True, check=True).stdout.splitlines())
     assert list(Results(tmp_path / "my study").status.values()) == ["to do", "done"]
+
+
+def test_the_time_left_ignores_the_cell_that_filled_the_caches():
+    clock, cell = runner.Clock(), runner.Cell("frozen", "site", 0, "digest", "path")
+    clock.add(cell, 700)
+    assert clock.left([cell] * 10) == "; at least 0:00:00 left"
+    clock.add(cell, 3)
+    assert clock.left([cell] * 10) == "; about 0:00:30 left"
