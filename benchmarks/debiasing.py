@@ -78,7 +78,8 @@ def print_table(results: Results, part: str) -> None:
         own, runs = (model, "site", part), results.runs[results.runs["model"] == model]
         accuracies = results.accuracy(*own), results.accuracy(*own, "site")
         by_mean, seen = runs[f"{part}/site_accuracy_by_mean"].mean(), results.accuracy(model, "site", "seen")
-        rows.append([model, str(len(runs)), *map(shown, accuracies), f"{100 * by_mean:.1f}", shown(seen)])
+        seeds = len(results.cells(model, "site"))
+        rows.append([model, str(seeds), *map(shown, accuracies), f"{100 * by_mean:.1f}", shown(seen)])
         for baseline in (baseline for baseline, models in BASELINES.items() if model in models):
             if gain := results.difference(own, (baseline, "site", part)):
                 gains.append([f"{model} over {baseline}", shown(gain, "+")])
