@@ -14,7 +14,7 @@ from lightning_unreliable.cli.parsing import CONFIGS
 from lightning_unreliable.cli.run_cli import RunCLI, default_precision
 from lightning_unreliable.models import Encoder, TitleClassifier
 from lightning_unreliable.results import read_metrics
-from tests.running import NO_WANDB, ON_CPU, assert_close, assert_same_weights, run, weights, write_corpus
+from tests.running import NO_WANDB, ON_CPU, Job, assert_close, assert_same_weights, run, weights, write_corpus
 
 STRATEGIES = {
     "random_split.yaml": "random",
@@ -281,3 +281,11 @@ def test_a_folder_of_another_run_or_of_other_files_is_never_written_to(recipe, t
         "mine",
         before,
     )
+
+
+def test_a_profilers_report_is_printed(recipe, tmp_path):
+    job = Job(
+        "fit", tmp_path / "run", *recipe, *NO_WANDB, "--trainer.max_steps=1", "--trainer.profiler=simple"
+    )
+    job.succeed()
+    assert "FIT Profiler Report" in job.log.read_text()
