@@ -54,9 +54,8 @@ def quieten_libraries() -> None:
     """Leave out the libraries' notices that do not apply to these commands."""
     for name in ("pytorch_lightning", "lightning_fabric"):
         logging.getLogger(name).setLevel(logging.WARNING)
-    logging.getLogger("pytorch_lightning.profilers").setLevel(
-        logging.INFO
-    )  # prints --trainer.profiler's report
+    # This one prints the report of --trainer.profiler.
+    logging.getLogger("pytorch_lightning.profilers").setLevel(logging.INFO)
     transformers_logging.set_verbosity_error()
     transformers_logging.disable_progress_bar()
     for message in (
