@@ -19,9 +19,9 @@ from lightning_unreliable.analysis.seeds import Estimate
 from lightning_unreliable.analysis.verdicts import fit_calibration, site_verdicts
 from lightning_unreliable.cli import main as command
 from lightning_unreliable.study.results import Results
+from lightning_unreliable.tables import take_rows
 from lightning_unreliable.terminal import aligned
 from lightning_unreliable.text.sampling import shuffled_rows, site_samples
-from lightning_unreliable.text.words import take_rows
 
 # Each corpus's path, and how many articles are kept of each site or of each class.
 CORPORA = {

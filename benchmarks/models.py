@@ -27,10 +27,10 @@ from datasets import Dataset, disable_progress_bars
 from peers import ENCODER, hf_trainer
 
 from lightning_unreliable import read_corpus
-from lightning_unreliable.cli.lightning import quieten_libraries
 from lightning_unreliable.datamodules import ArticleTokenizer, GivenSplitDataModule, PredictDataModule
 from lightning_unreliable.datamodules.token_cache import CorpusTokens
 from lightning_unreliable.models import PairClassifier, TitleClassifier
+from lightning_unreliable.runs.commands import quieten_libraries
 from lightning_unreliable.terminal import aligned
 
 QUIET = {
@@ -158,7 +158,7 @@ def compare(work, path, size, rounds):
     articles = corpus.table.select(["id", "title", "body", "site", "label"]).take(rows)
     results = {name: [] for name in contenders}
     context = get_context("forkserver")
-    context.set_forkserver_preload(["lightning_unreliable.cli.lightning", "peers"])
+    context.set_forkserver_preload(["lightning_unreliable.runs.commands", "peers"])
     with ProcessPoolExecutor(1, context, max_tasks_per_child=1) as pool:
         for _ in range(rounds):
             for name, contender in contenders.items():

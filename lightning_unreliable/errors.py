@@ -1,4 +1,4 @@
-"""The one error that users see."""
+"""The one error that users see, and how its message names an option."""
 
 
 class InputError(ValueError):
@@ -6,3 +6,12 @@ class InputError(ValueError):
 
     The command line prints it without a traceback.
     """
+
+
+def option(name: str, section: str = "data") -> str:
+    """Name an option as Python and the command line spell it, for an error message.
+
+    >>> option("batch_size"), option("max_length", "model")
+    ('batch_size (--data.batch_size)', 'max_length (--model.max_length)')
+    """
+    return f"{name} (--{section}.{name})"

@@ -22,7 +22,7 @@ NO_WANDB = ["--wandb.mode", "disabled"]
 
 _forks = multiprocessing.get_context("forkserver")
 _forks.set_forkserver_preload(
-    ["lightning_unreliable.cli.lightning", "transformers.models.roberta.modeling_roberta"]
+    ["lightning_unreliable.runs.commands", "transformers.models.roberta.modeling_roberta"]
 )
 
 

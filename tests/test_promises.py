@@ -14,19 +14,30 @@ PACKAGE = Path(lightning_unreliable.__file__).parent
 
 # A stage imports only from those before it.
 STAGES = [
-    *["_lazy", "errors", "terminal", "storage", "tracking", "corpus", "text", "splits", "analysis", "probes"],
-    *[
-        "debias",
-        "results",
-        "report",
-        "audit",
-        "distances",
-        "checkpoints",
-        "datamodules",
-        "models",
-        "callbacks",
-    ],
-    *["study", "cli"],
+    "_lazy",
+    "errors",
+    "terminal",
+    "parsing",
+    "tables",
+    "storage",
+    "tracking",
+    "corpus",
+    "text",
+    "splits",
+    "analysis",
+    "probes",
+    "debias",
+    "results",
+    "report",
+    "audit",
+    "distances",
+    "checkpoints",
+    "datamodules",
+    "models",
+    "callbacks",
+    "runs",
+    "study",
+    "cli",
 ]
 WITHOUT_TORCH = STAGES[: STAGES.index("distances")]
 

@@ -21,9 +21,9 @@ from lightning_unreliable.errors import InputError
 from lightning_unreliable.probes import Grid, Input, ProbeResult, Probes, run_grid
 from lightning_unreliable.probes.salience import SalientWord, salient_words
 from lightning_unreliable.splits import STRATEGIES, options_for, split_corpus
+from lightning_unreliable.tables import take_rows
 from lightning_unreliable.text.copies import copy_groups
 from lightning_unreliable.text.sampling import shuffled_rows
-from lightning_unreliable.text.words import take_rows
 
 log = logging.getLogger(__name__)
 

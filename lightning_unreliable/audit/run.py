@@ -20,8 +20,8 @@ from lightning_unreliable.errors import InputError
 from lightning_unreliable.probes import identity
 from lightning_unreliable.splits.files import require_unused
 from lightning_unreliable.storage import write_json, write_parquet, write_text
+from lightning_unreliable.tables import take_rows
 from lightning_unreliable.text.sampling import REFERENCE_SAMPLE, SITE_SAMPLE
-from lightning_unreliable.text.words import take_rows
 
 REPORT = "report.html"
 JSON = "audit.json"

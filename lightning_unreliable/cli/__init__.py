@@ -9,9 +9,7 @@ from importlib import import_module
 
 from lightning_unreliable import __version__
 from lightning_unreliable.errors import InputError
-from lightning_unreliable.terminal import printable
-
-PROGRAM = "lightning-unreliable"
+from lightning_unreliable.terminal import PROGRAM, printable
 
 # command: (module in this package with a `main(command, args)`, summary)
 COMMANDS = {

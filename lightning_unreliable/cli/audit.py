@@ -10,8 +10,8 @@ from lightning_unreliable.audit.finding import SEVERITIES
 from lightning_unreliable.audit.run import JSON, REPORT
 from lightning_unreliable.audit.upload import log_audit
 from lightning_unreliable.cli import COMMANDS, PROGRAM
-from lightning_unreliable.cli.parsing import Parser
 from lightning_unreliable.cli.reading import add_corpus_arguments
+from lightning_unreliable.parsing import Parser
 from lightning_unreliable.terminal import printable
 from lightning_unreliable.tracking import WandbOptions
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from lightning_unreliable.cli import COMMANDS, PROGRAM
-from lightning_unreliable.cli.parsing import Parser
+from lightning_unreliable.parsing import Parser
 from lightning_unreliable.study.plan import Plan
 from lightning_unreliable.study.upload import save_dashboard
 from lightning_unreliable.terminal import printable

@@ -1,7 +1,7 @@
 """The export command."""
 
 from lightning_unreliable.cli import COMMANDS, PROGRAM
-from lightning_unreliable.cli.parsing import Parser
+from lightning_unreliable.parsing import Parser
 
 
 def main(command: str, args: list[str]) -> None:
@@ -10,8 +10,8 @@ def main(command: str, args: list[str]) -> None:
     parser.add_argument("--out", required=True, help="A new or empty folder.")
     options = parser.parse_args(args)
 
-    from lightning_unreliable.cli.lightning import quieten_libraries
     from lightning_unreliable.models import export, load_classifier
+    from lightning_unreliable.runs.commands import quieten_libraries
 
     quieten_libraries()
     export(load_classifier(options.ckpt_path), options.out)

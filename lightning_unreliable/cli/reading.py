@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 from jsonargparse import Namespace
 
-from lightning_unreliable.cli.parsing import Parser
 from lightning_unreliable.corpus import Corpus, ReadOptions, load_corpus
+from lightning_unreliable.parsing import Parser
 
 
 def add_corpus_arguments(parser: Parser) -> Callable[[Namespace], Corpus]:

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from lightning_unreliable.cli import COMMANDS, PROGRAM
-from lightning_unreliable.cli.parsing import Parser
 from lightning_unreliable.cli.reading import add_corpus_arguments
+from lightning_unreliable.parsing import Parser
 from lightning_unreliable.splits import STRATEGIES, SplitOptions, resolve_options, split_corpus, write_parts
 from lightning_unreliable.splits.files import require_unused
 from lightning_unreliable.terminal import printable

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from lightning_unreliable.cli import COMMANDS, PROGRAM, within
-from lightning_unreliable.cli.parsing import Parser, with_shipped_configs
 from lightning_unreliable.errors import InputError
+from lightning_unreliable.parsing import Parser, with_shipped_configs
 from lightning_unreliable.study.options import StudyOptions
 from lightning_unreliable.study.page import study_report
 from lightning_unreliable.study.plan import STUDY, Plan

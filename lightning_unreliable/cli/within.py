@@ -16,15 +16,9 @@ from lightning_unreliable.errors import InputError
 
 def resolve(args: list[str]) -> dict[str, Any]:
     """Every option of `fit` with these arguments. Nothing is built."""
-    from lightning_unreliable.cli.lightning import quieten_libraries
-    from lightning_unreliable.cli.run_cli import RunCLI
+    from lightning_unreliable import runs
 
-    class Parsed(RunCLI):
-        def instantiate_classes(self) -> None:
-            self.options = self._dump(self.config)
-
-    quieten_libraries()
-    return Parsed("fit", args).options
+    return runs.resolve(args)
 
 
 def run(command: str, args: list[str], log: Path, apart: bool) -> None:
@@ -34,11 +28,11 @@ def run(command: str, args: list[str], log: Path, apart: bool) -> None:
         if apart:
             _in_child(command, args, log, out, file)
             return
-        from lightning_unreliable.cli import lightning
+        from lightning_unreliable import runs
 
         try:
             with redirect_stdout(out), _logging_to(file):
-                lightning.main(command, args)
+                runs.run(command, args)
         finally:
             gc.collect()  # a Trainer and its model hold each other, and gigabytes
 

@@ -16,7 +16,7 @@ from lightning_unreliable.datamodules.loader import Batches, Loader, Order
 from lightning_unreliable.datamodules.token_cache import CorpusTokens
 from lightning_unreliable.debias import without_house_style
 from lightning_unreliable.errors import InputError
-from lightning_unreliable.text.words import take_rows
+from lightning_unreliable.tables import take_rows
 
 
 @dataclass(eq=False, repr=False)

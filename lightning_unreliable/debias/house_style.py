@@ -15,10 +15,10 @@ import pyarrow as pa
 from lightning_unreliable.corpus import Corpus
 from lightning_unreliable.corpus.sites import fold_name
 from lightning_unreliable.storage import cache_folder, cached_table
+from lightning_unreliable.tables import take_rows
 from lightning_unreliable.text.boilerplate import LEAST_ARTICLES, LEAST_SHARE, find_boilerplate
 from lightning_unreliable.text.sampling import SITE_SAMPLE, site_samples
 from lightning_unreliable.text.self_naming import LEAST_LETTERS, bare_name
-from lightning_unreliable.text.words import take_rows
 
 FORMAT_VERSION = 1
 # A piece of a name is often a plain word, as in "Health Impact News", so it must be more common than the rest.

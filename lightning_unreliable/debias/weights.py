@@ -11,7 +11,8 @@ from lightning_unreliable.analysis.predictions import NONE, site_codes
 from lightning_unreliable.corpus import Corpus
 from lightning_unreliable.debias.options import DebiasOptions
 from lightning_unreliable.splits import Split
-from lightning_unreliable.text.words import normal_words, take_rows
+from lightning_unreliable.tables import take_rows
+from lightning_unreliable.text.words import normal_words
 
 # On the mean square of the added weights. Without it, one rare counterexample would get any weight.
 NGRAM_PENALTY = 0.05

@@ -11,10 +11,10 @@ from torch import Tensor, nn
 from lightning_unreliable.analysis.predictions import site_codes
 from lightning_unreliable.datamodules.batches import Batch, Tokens
 from lightning_unreliable.datamodules.splits import SplitDataModule
-from lightning_unreliable.debias.head import fit_head
 from lightning_unreliable.errors import InputError
 from lightning_unreliable.models.classifier import Classifier
 from lightning_unreliable.models.frozen_encoder import FrozenEncoder, Pooling
+from lightning_unreliable.models.linear_head import fit_head
 
 
 class FrozenNetwork(nn.Module):

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from lightning_unreliable.corpus import Corpus
 from lightning_unreliable.splits.manifest import summarise
-from lightning_unreliable.text.words import take_rows
+from lightning_unreliable.tables import take_rows
 
 COLUMNS = ("id", "title", "body", "site", "date", "label")
 _BLOCK_BYTES = 256 << 20

@@ -12,7 +12,7 @@ from lightning_unreliable.analysis.metrics import correct
 from lightning_unreliable.analysis.predictions import labelled
 from lightning_unreliable.probes import count_words
 from lightning_unreliable.probes.salience import LEAST_ARTICLES, pmi
-from lightning_unreliable.text.words import take_rows
+from lightning_unreliable.tables import take_rows
 
 OUTCOMES = ("right", "wrong")
 SMOOTHING = 10

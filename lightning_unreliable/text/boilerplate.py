@@ -7,8 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from lightning_unreliable.tables import take_rows
 from lightning_unreliable.text.sampling import REFERENCE_SAMPLE, SITE_SAMPLE, across_sites, site_samples
-from lightning_unreliable.text.words import Words, in_threads, joined, split_words, take_rows
+from lightning_unreliable.text.words import Words, in_threads, joined, split_words
 
 LEAST_ARTICLES = 5
 LEAST_SHARE = 0.2

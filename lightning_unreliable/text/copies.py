@@ -23,6 +23,7 @@ from scipy.sparse.csgraph import connected_components
 from lightning_unreliable.corpus import Corpus
 from lightning_unreliable.errors import InputError
 from lightning_unreliable.storage import cache_folder, cached_table
+from lightning_unreliable.tables import take_rows
 from lightning_unreliable.text.words import (
     MIX,
     Words,
@@ -31,7 +32,6 @@ from lightning_unreliable.text.words import (
     joined,
     map_batches,
     split_words,
-    take_rows,
     text_bytes,
 )
 

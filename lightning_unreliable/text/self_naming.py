@@ -10,8 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lightning_unreliable.corpus.sites import fold_name
+from lightning_unreliable.tables import take_rows
 from lightning_unreliable.text.sampling import REFERENCE_SAMPLE, SITE_SAMPLE, across_sites, site_samples
-from lightning_unreliable.text.words import in_threads, joined, take_rows
+from lightning_unreliable.text.words import in_threads, joined
 
 LEAST_ARTICLES = 3
 LEAST_SHARE = 0.2

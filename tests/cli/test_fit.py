@@ -10,10 +10,10 @@ from sklearn import metrics as reference
 from transformers import AutoModelForSequenceClassification, get_linear_schedule_with_warmup
 
 from lightning_unreliable.cli import main
-from lightning_unreliable.cli.parsing import CONFIGS
-from lightning_unreliable.cli.run_cli import RunCLI, default_precision
 from lightning_unreliable.models import Encoder, TitleClassifier
+from lightning_unreliable.parsing import CONFIGS
 from lightning_unreliable.results import read_metrics
+from lightning_unreliable.runs.lightning_cli import RunCLI, default_precision
 from tests.running import NO_WANDB, ON_CPU, Job, assert_close, assert_same_weights, run, weights, write_corpus
 
 STRATEGIES = {
@@ -191,7 +191,7 @@ def test_a_gpu_with_bf16_uses_it(monkeypatch, native, precision):
 
 
 def test_no_key_reaches_the_stored_options():
-    from lightning_unreliable.cli.stored import for_storing
+    from lightning_unreliable.runs.stored import for_storing
 
     logger = {"class_path": "WandbLogger", "dict_kwargs": {"settings": {"api_key": "hidden"}}}
     assert "hidden" not in yaml.dump(for_storing({"data": {}, "trainer": {"logger": [logger]}}))

@@ -1,8 +1,8 @@
 import pytest
 
 from lightning_unreliable import InputError
-from lightning_unreliable.cli.parsing import Parser
 from lightning_unreliable.corpus import Columns, ReadOptions, load_corpus, read_corpus
+from lightning_unreliable.parsing import Parser
 
 
 def values(corpus, column):

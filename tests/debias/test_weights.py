@@ -8,8 +8,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from lightning_unreliable.debias import DebiasOptions, ngram_weights, site_weights
-from lightning_unreliable.debias.head import fit_head
 from lightning_unreliable.errors import InputError
+from lightning_unreliable.models.linear_head import fit_head
 
 
 @given(st.lists(st.integers(1, 40), min_size=4, max_size=12), st.floats(0, 1))

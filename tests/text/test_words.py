@@ -5,7 +5,8 @@ import pyarrow as pa
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lightning_unreliable.text.words import normal_words, split_words, take_rows
+from lightning_unreliable.tables import take_rows
+from lightning_unreliable.text.words import normal_words, split_words
 
 
 @given(st.lists(st.text(st.one_of(st.sampled_from("ab .\n\xa0é"), st.characters(codec="utf-8")))))

@@ -5,10 +5,11 @@ import pyarrow.compute as pc
 from lightning_unreliable.audit.evidence import Evidence
 from lightning_unreliable.audit.finding import MOST_EXAMPLES, Finding, counted, excerpt, graded
 from lightning_unreliable.errors import InputError
+from lightning_unreliable.tables import take_rows
 from lightning_unreliable.terminal import some
 from lightning_unreliable.text.boilerplate import Boilerplate, find_boilerplate, passage_pattern
 from lightning_unreliable.text.self_naming import SelfNaming, find_self_naming
-from lightning_unreliable.text.words import joined, take_rows
+from lightning_unreliable.text.words import joined
 
 WARNING_WORDS = 0.1
 WARNING_SHARE = 0.02

@@ -15,7 +15,6 @@ from pytorch_lightning.cli import LightningArgumentParser, LightningCLI
 from pytorch_lightning.plugins.io import CheckpointIO
 
 from lightning_unreliable.callbacks import BestCheckpoint, EmbeddingDump, Resumable, SiteDistances, SiteVote
-from lightning_unreliable.callbacks.run_record import RunRecord
 from lightning_unreliable.checkpoints import (
     BEST,
     FOLDER,
@@ -26,9 +25,13 @@ from lightning_unreliable.checkpoints import (
     read_checkpoint,
     run_of,
 )
-from lightning_unreliable.cli import COMMANDS, PROGRAM
-from lightning_unreliable.cli.parsing import Parser, with_shipped_configs
-from lightning_unreliable.cli.stored import (
+from lightning_unreliable.corpus import Columns
+from lightning_unreliable.datamodules import ArticleDataModule, PredictDataModule, SplitDataModule
+from lightning_unreliable.errors import InputError
+from lightning_unreliable.models import TitleClassifier
+from lightning_unreliable.parsing import Parser, with_shipped_configs
+from lightning_unreliable.runs.record import RunRecord
+from lightning_unreliable.runs.stored import (
     for_storing,
     inherited,
     require_restated,
@@ -36,10 +39,7 @@ from lightning_unreliable.cli.stored import (
     require_same_run,
     require_same_training,
 )
-from lightning_unreliable.corpus import Columns
-from lightning_unreliable.datamodules import ArticleDataModule, PredictDataModule, SplitDataModule
-from lightning_unreliable.errors import InputError
-from lightning_unreliable.models import TitleClassifier
+from lightning_unreliable.terminal import PROGRAM
 from lightning_unreliable.tracking import WandbOptions
 
 TRAINER_DEFAULTS = {
@@ -65,7 +65,7 @@ class RunCLI(LightningCLI):
 
     datamodule: ArticleDataModule
 
-    def __init__(self, command: str, args: list[str]) -> None:
+    def __init__(self, command: str, args: list[str] | dict[str, Any], description: str = "") -> None:
         self.command = command
         self.checkpoint: dict[str, Any] = {}
         self.checkpoint_path: Path | None = None
@@ -80,7 +80,7 @@ class RunCLI(LightningCLI):
             parser_class=_Parser,
             parser_kwargs={
                 "prog": f"{PROGRAM} {command}",
-                "description": f"{COMMANDS[command][1].capitalize()}.",
+                "description": description,
             },
             args=args,
             run=False,
@@ -126,7 +126,7 @@ class RunCLI(LightningCLI):
         parser.add_class_arguments(WandbOptions, "wandb")
 
     def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
-        args = with_shipped_configs(args)
+        args = ["--config", json.dumps(args)] if isinstance(args, dict) else with_shipped_configs(args)
         self.config = parser.parse_args(args)
         resumable = (
             self.command == "fit" and self.config.run_dir and Path(self.config.run_dir, FOLDER, LAST).exists()

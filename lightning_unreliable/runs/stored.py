@@ -9,11 +9,11 @@ from typing import Any
 import yaml
 from pytorch_lightning.strategies import StrategyRegistry
 
-from lightning_unreliable.callbacks.run_record import CONFIG
 from lightning_unreliable.checkpoints import KEY
 from lightning_unreliable.datamodules.splits import SplitDataModule
 from lightning_unreliable.errors import InputError
 from lightning_unreliable.models import Classifier
+from lightning_unreliable.runs.record import CONFIG
 from lightning_unreliable.splits.files import IDS, MANIFEST
 
 # The options through which a Trainer can be made to import a module or build an object.

@@ -10,7 +10,7 @@ import jsonargparse
 
 from lightning_unreliable.errors import InputError
 
-CONFIGS = Path(__file__).parent.parent / "configs"
+CONFIGS = Path(__file__).parent / "configs"
 
 # jsonargparse's report on a value of the wrong type, for an option that may be null.
 _WRONG_TYPE = re.compile(
