@@ -4,15 +4,15 @@ import signal
 import threading
 import time
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import torch
 from pytorch_lightning import LightningModule, Trainer
-from pytorch_lightning.callbacks import Checkpoint
+from pytorch_lightning.callbacks import Checkpoint, ModelCheckpoint
 
-from lightning_unreliable.callbacks.folder import run_folder
 from lightning_unreliable.checkpoints import FOLDER, LAST
-from lightning_unreliable.errors import InputError
+from lightning_unreliable.errors import InputError, option
 
 # SLURM warns of a time limit with SIGUSR1.
 STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGUSR1") if hasattr(signal, name)]
@@ -29,24 +29,31 @@ class Resumable(Checkpoint):
     Lightning's own handling saves nothing, exits with 0, and can hang under DDP.
     """
 
+    dirpath: str | Path | None = None
+    """Where last.ckpt goes. Unless set: beside the ModelCheckpoint's files, or in default_root_dir/checkpoints."""
     every_minutes: float = 15.0
     """The longest time between two checkpoints within an epoch."""
 
     def __post_init__(self) -> None:
         if self.every_minutes < 0:
-            raise InputError(f"--last.every_minutes must be 0 or more, not {self.every_minutes}.")
+            raise InputError(
+                f"{option('every_minutes', 'last')} must be 0 or more, not {self.every_minutes}."
+            )
         self._signal = 0
         self._stopping = False
         self._handlers: dict[int, Any] = {}
         self._saved_at = time.monotonic()
 
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
-        self._path = run_folder(trainer) / FOLDER / LAST
         # There is no public switch for Lightning's handlers. Outside training, a signal just ends the process.
         listens = stage == "fit" and threading.current_thread() is threading.main_thread()
         connector: Any = trainer._signal_connector
         connector.register_signal_handlers = self._set_handlers if listens else lambda: None
-        if stage == "fit" and trainer.is_global_zero:
+
+    def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        others = (own.dirpath for own in trainer.checkpoint_callbacks if isinstance(own, ModelCheckpoint))
+        self._path = Path(self.dirpath or next(others, None) or Path(trainer.default_root_dir, FOLDER), LAST)
+        if trainer.is_global_zero:
             for draft in self._path.parent.glob(".*.ckpt"):  # left by a process that was killed as it wrote
                 draft.unlink()
 
