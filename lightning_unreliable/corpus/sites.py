@@ -4,69 +4,76 @@ import re
 import unicodedata
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING
+from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from lightning_unreliable.corpus.cells import map_distinct
+from lightning_unreliable.corpus.hosts import HIDING_HOSTS, SHARED_HOSTS, WRAPPERS
 
 if TYPE_CHECKING:
     from tldextract import TLDExtract
 
-# Hosts of many outlets that the public suffix list lacks. abcnews.go.com is ABC News, not go.com.
-SHARED_HOSTS = (
-    "go.com",
-    "livejournal.com",
-    "medium.com",
-    "over-blog.com",
-    "substack.com",
-    "tumblr.com",
-    "typepad.com",
-    "weebly.com",
-    "wordpress.com",
-)
-# Links through these say nothing of the outlet. NELA-GT has many.
-_REDIRECTS = {"feedproxy.google.com", "feeds.feedburner.com"}
 # What people write where there is no site. Pooling these would make one site of many.
-_PLACEHOLDERS = {"", "na", "nan", "none", "null", "unknown"}
+_PLACEHOLDERS = {"", "na", "nan", "none", "null", "unknown", "internetarchive", "waybackmachine"}
+_MOST_WRAPPERS = 10
 
-_ARCHIVED = re.compile(r"^(?:(?:https?://)?(?:www\.)?web\.archive\.org/web/[^/]*/)+")
-_URL = re.compile(r"(?:[a-z]+:/+|//)?(?P<host>(?:[\w-]+\.)+[\w-]+)\.?(?::\d+)?(?P<path>/[^/?#]*|[?#]|$)")
+_URL = re.compile(r"(?:[a-z]+:/+|//)?(?P<host>(?:[\w-]+\.)+[\w-]+)\.?(?::\d+)?(?P<rest>[/?#].*|$)", re.DOTALL)
+_WRAPPER = re.compile("|".join(rf"(?:[\w-]+\.)*(?:{host})/(?:{path})" for host, path in WRAPPERS.items()))
+_INNER_HOST = re.compile(r"(?<=[/=:?])(?:[\w-]+\.)+[\w-]+")
+_PATH_MATTERS = "(?i)" + "|".join([*WRAPPERS, r"medium\.com"])
 _LOCAL_BLOGSPOT = re.compile(r"\.blogspot(?:\.com?)?\.[a-z]{2}$")
 _LATIN_ACCENTS = re.compile("(?<=[a-z])[\u0300-\u036f]+")
 
 
+@lru_cache(maxsize=1 << 16)
 def site_of(value: str) -> str | None:
-    """The site of a URL, host or name, or None if it names none.
+    """The site of a URL, host or name, or None if it names none, or only an archive or shortener.
 
     >>> site_of("https://money.cnn.com/story"), site_of("Chicago Sun-Times"), site_of("n/a")
     ('cnn.com', 'chicagosuntimes', None)
     """
-    if "://" in value:
+    if "://" in value or _parse(value):
         return domain_of(value)
-    site = domain_of(value) or fold_name(value)
+    site = fold_name(value)
     return None if site in _PLACEHOLDERS else site
 
 
 def domain_of(url: str) -> str | None:
     """The registered domain of a URL or host, or None if it is neither. Blogs on one host stay apart.
 
+    A link that wraps another gives the inner domain, and one that hides it gives None.
+
     >>> domain_of("https://web.archive.org/web/2020/http://money.cnn.com/story")
     'cnn.com'
     >>> domain_of("www.pebble.wordpress.com"), domain_of("https://medium.com/@pebble/story")
     ('pebble.wordpress.com', 'medium.com/@pebble')
     """
-    match = _URL.match(_ARCHIVED.sub("", url.strip().lower()))
-    if not match:
-        return None
-    domain = _registered(match["host"])
-    return domain + match["path"] if domain == "medium.com" and len(match["path"]) > 1 else domain
+    for _ in range(_MOST_WRAPPERS):
+        if not (parsed := _parse(url)):
+            return None
+        host, domain, rest = parsed
+        if host.endswith(".translate.goog"):  # www-my--site-com.translate.goog is www.my-site.com
+            url = re.sub("--?", lambda dash: "." if dash[0] == "-" else "-", host.split(".")[0]) + rest
+        elif _WRAPPER.match(f"{host}/{rest.removeprefix('/')}"):
+            rest = unquote(rest)
+            url = next(
+                (rest[inner.start() :] for inner in _INNER_HOST.finditer(rest) if _parse(inner[0])), ""
+            )
+            url = url.partition("&")[0]
+        elif host in HIDING_HOSTS or domain in HIDING_HOSTS:
+            return None
+        else:
+            author = re.match("/[^/?#]+", rest) if domain == "medium.com" else None
+            return domain + author[0] if author else domain
+    return None
 
 
 def domains_of(urls: pa.Array) -> pa.Array:
     """`domain_of` each URL. Cut after their hosts, a million URLs are a few hundred distinct ones."""
     hosts = pc.binary_join(pc.list_slice(pc.split_pattern(urls, "/", max_splits=3), 0, 3), "/")
-    path_counts = pc.match_substring_regex(hosts, r"(?i)archive\.org|medium\.com")
+    path_counts = pc.match_substring_regex(hosts, _PATH_MATTERS)
     return map_distinct(pc.if_else(path_counts, urls, hosts), domain_of)
 
 
@@ -84,10 +91,41 @@ def fold_name(name: str) -> str:
 
 
 @lru_cache(maxsize=1 << 16)
-def _registered(host: str) -> str | None:
-    if host in _REDIRECTS:
+def stem_of(domain: str) -> str | None:
+    """What names the outlet in a result of `domain_of`. An IP address has no stem.
+
+    >>> stem_of("bbc.co.uk"), stem_of("pebble.wordpress.com"), stem_of("medium.com/@pebble")
+    ('bbc', 'pebble', 'pebble')
+    """
+    host, _, author = domain.partition("/")
+    parts = _extractor()(host)
+    return author.removeprefix("@") or (None if parts.ipv4 else parts.domain or host.partition(".")[0])
+
+
+def _parse(url: str) -> tuple[str, str, str] | None:
+    """The host, its registered domain, and all that follows the host."""
+    match = _URL.match(url.strip().lower())
+    if not match:
         return None
-    parts = _extractor()(_LOCAL_BLOGSPOT.sub(".blogspot.com", host.removeprefix("www.")))
+    host = ".".join(map(_in_unicode, match["host"].removeprefix("www.").split(".")))
+    domain = _registered(host)
+    return (host, domain, match["rest"]) if domain else None
+
+
+def _in_unicode(label: str) -> str:
+    """Punycode is another spelling of the same domain."""
+    if not label.startswith("xn--") or len(label) > 63:
+        return label
+    try:
+        decoded = label[4:].encode().decode("punycode").lower()
+    except UnicodeError:
+        return label
+    return decoded if re.fullmatch(r"[\w-]+", decoded) and not decoded.isascii() else label
+
+
+@lru_cache(maxsize=1 << 16)
+def _registered(host: str) -> str | None:
+    parts = _extractor()(_LOCAL_BLOGSPOT.sub(".blogspot.com", host))
     return ".".join(filter(None, (parts.domain, parts.suffix))) if parts.suffix or parts.ipv4 else None
 
 
