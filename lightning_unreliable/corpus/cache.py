@@ -9,14 +9,14 @@ from typing import Any
 
 import xxhash
 
-from lightning_unreliable.storage import cache_folder, cached_table
+from lightning_unreliable.storage import cache_folder, cached_table, write_cached
 
 
 def cached_corpus(
     key: object, write: Callable[[Path, Path, Path], None]
 ) -> tuple[tuple[Path, Path], dict[str, Any]]:
     """The two files for `key`, and what `write(text, facts, scratch)` stored in the second one's metadata."""
-    folder = cache_folder("corpora").absolute() / xxhash.xxh3_128_hexdigest(ascii((_reader(), key)).encode())
+    folder = cache_folder("corpora") / xxhash.xxh3_128_hexdigest(ascii((_reader(), key)).encode())
     files = folder / "text.arrow", folder / "facts.arrow"
 
     def build(missing: Path, draft: Path) -> None:
@@ -27,8 +27,9 @@ def cached_corpus(
         scratch.mkdir()
         try:
             write(scratch / files[0].name, scratch / files[1].name, scratch)
-            for file in files:
-                (scratch / file.name).replace(draft if file == missing else file)
+            (scratch / missing.name).replace(draft)
+            for file in set(files) - {missing}:
+                write_cached(file, (scratch / file.name).replace)
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
 

@@ -206,10 +206,10 @@ def test_members_never_land_outside_the_cache(name, pack, save, tmp_path, monkey
     corpus = read_corpus(path := save(name, pack(members)))
     assert len(corpus) == 2
     assert {file for file in tmp_path.parent.rglob("*.csv") if file.stem in ("up", "absolute")} == set()
-    assert {file for file in tmp_path.rglob("*") if file.is_file() and file.suffix != ".lock"} == {
-        path,
-        *corpus.files,
+    kept = {
+        file for file in tmp_path.rglob("*.*") if file.is_file() and file.suffix not in (".lock", ".used")
     }
+    assert kept == {path, *corpus.files}
 
 
 @pytest.mark.parametrize("name", ["news.csv.gz", "news.zip", "news.tgz"])

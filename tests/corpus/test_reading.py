@@ -90,7 +90,7 @@ def test_the_cache_sees_a_change_that_keeps_size_and_time(hashed_bytes, save, mo
 @pytest.mark.parametrize("which", [0, 1])
 def test_a_damaged_cache_is_rebuilt(which, articles, as_csv, save, clean):
     file = read_corpus(path := save("news.csv", as_csv(articles))).files[which]
-    file.write_bytes(file.read_bytes()[:-20])
+    file.write_bytes(file.read_bytes().replace(b"Quoted", b"Quotes").replace(b"unreliable", b"unreliabl\0"))
     assert read_corpus(path).table == clean.table
 
 
