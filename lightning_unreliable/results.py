@@ -1,4 +1,4 @@
-"""A run's metrics.json, and the tables that the commands print from it."""
+"""A run's scored parts and metrics.json, and the table that the commands print from it."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -6,27 +6,65 @@ from typing import Any
 
 import pyarrow as pa
 
-from lightning_unreliable.analysis import ROUGH_BELOW_SITES, classes_of
+from lightning_unreliable.analysis import ROUGH_BELOW_SITES, TrainingSites, accuracy_gap, classes_of, score
 from lightning_unreliable.analysis.verdicts import calibration_of
-from lightning_unreliable.storage import VERSION_KEY, read_json, write_json
+from lightning_unreliable.storage import VERSION_KEY, read_json, write_json, write_parquet
 from lightning_unreliable.terminal import aligned
 
 FORMAT_VERSION = 1
-METRICS = "metrics.json"
+METRICS, PREDICTIONS, SITES = "metrics.json", "predictions.parquet", "sites.parquet"
 
 _ROWS = {
     "articles": "articles",
     "sites": "sites",
+    "outlets": "  outlets",
     "accuracy": "accuracy",
     "majority_baseline": "  majority baseline",
     "site_lookup_baseline": "  site lookup baseline",
+    "balanced_accuracy": "balanced accuracy",
+    "site_mean_accuracy": "site-mean accuracy",
     "macro_f1": "macro-F1",
     "mcc": "MCC",
     "calibration_error": "calibration error",
     "site_accuracy": "site vote",
     "site_accuracy_5plus": "  with 5 articles or more",
     "site_majority_baseline": "  majority baseline",
+    "worst_sites_accuracy": "worst fifth of sites",
 }
+# A row is left out where it only repeats another.
+_USUALLY_SAME = {"outlets": "sites", "balanced_accuracy": "accuracy"}
+
+
+def write_part(
+    folder: Path,
+    part: str,
+    predictions: pa.Table,
+    training: TrainingSites | None = None,
+    domains: Mapping[str, str] | None = None,
+) -> dict[str, float]:
+    """Score a part, and write its predictions and sites into `folder / part`. Returns the metrics as PART/NAME."""
+    scores = score(predictions, training, domains)
+    write_parquet(folder / part / PREDICTIONS, predictions)
+    write_parquet(folder / part / SITES, scores.sites)
+    return {f"{part}/{name}": value for name, value in scores.metrics.items()}
+
+
+def gap_metrics(parts: Mapping[str, pa.Table]) -> dict[str, float]:
+    """`seen/gap` and its kin, if there are predictions for the seen and the test part."""
+    gaps = accuracy_gap(parts["seen"], parts["test"]) if {"seen", "test"} <= parts.keys() else {}
+    return {f"seen/{name}": value for name, value in gaps.items()}
+
+
+def write_parts(
+    folder: Path, parts: Mapping[str, pa.Table], training: TrainingSites | None = None
+) -> dict[str, float]:
+    """`write_part` for each part. Their metrics and the gap go into metrics.json, and are returned."""
+    metrics: dict[str, float] = {}
+    for part, predictions in parts.items():
+        metrics |= write_part(folder, part, predictions, training)
+    metrics |= gap_metrics(parts)
+    update_metrics(folder, metrics)
+    return metrics
 
 
 def read_metrics(folder: Path | str) -> dict[str, float]:
@@ -49,11 +87,19 @@ def metrics_table(metrics: Mapping[str, float], manifest: Mapping[str, Any] | No
     parts = [part for part in ("test", "val", "seen", "predict") if f"{part}/accuracy" in metrics]
     rows = [["", *parts]]
     if manifest:
-        rows.append(["", *(_whose_sites(manifest, part) for part in parts)])
+        rows.append(["", *(_whose_sites(metrics, manifest, part) for part in parts)])
     for name, heading in _ROWS.items():
-        if any(cells := [_cell(metrics, f"{part}/{name}") for part in parts]):
+        cells = [_cell(metrics, f"{part}/{name}") for part in parts]
+        if any(cells) and cells != [_cell(metrics, f"{part}/{_USUALLY_SAME.get(name)}") for part in parts]:
             rows.append([heading, *cells])
     lines = [aligned(rows), ""]
+    for part in parts if manifest else ():
+        if manifest and not manifest["overlap"][part]["sites"] and metrics.get(f"{part}/outlets_in_training"):
+            lines.append(
+                f"The {part} sites are not all unseen: {metrics[f'{part}/outlets_in_training']:,} of their "
+                f"outlets also trained the model, under another name (in_training in {part}/{SITES}). "
+                "Its scores may be too high. A new split keeps each outlet in one part."
+            )
     if "seen/gap" in metrics:
         lines.append(f"Gap between seen and unseen test sites: {_cell(metrics, 'seen/gap')} points.")
     rough = [part for part in parts if 0 < metrics.get(f"{part}/sites", 0) < ROUGH_BELOW_SITES]
@@ -95,23 +141,25 @@ def verdicts_table(votes: pa.Table, most: int = 20) -> str:
     return f"{aligned(rows)}{more}\n\n{notes}"
 
 
-def _whose_sites(manifest: Mapping[str, Any], part: str) -> str:
-    shared, sites = manifest["overlap"][part]["sites"], len(manifest["parts"][part]["sites"])
+def _whose_sites(metrics: Mapping[str, float], manifest: Mapping[str, Any], part: str) -> str:
+    shared, total, unit = manifest["overlap"][part]["sites"], len(manifest["parts"][part]["sites"]), "sites"
+    if metrics.get(f"{part}/outlets_in_training"):
+        shared, total, unit = (
+            metrics[f"{part}/outlets_in_training"],
+            int(metrics[f"{part}/outlets"]),
+            "outlets",
+        )
     if shared == "unknown":
         return "sites unknown"
-    return (
-        "unseen sites"
-        if shared == 0
-        else "seen sites"
-        if shared == sites
-        else f"{shared} of {sites} sites seen"
-    )
+    if shared == 0:
+        return "unseen sites"
+    return "seen sites" if shared == total else f"{shared} of {total} {unit} seen"
 
 
 def _cell(metrics: Mapping[str, float], name: str) -> str:
     if name not in metrics:
         return ""
-    if name.endswith(("/articles", "/sites")):
+    if name.endswith(("/articles", "/sites", "/outlets")):
         return f"{metrics[name]:,}"
     value, low, high = (100 * metrics.get(name + suffix, 0) for suffix in ("", "_low", "_high"))
     return f"{value:.1f} [{low:.1f}, {high:.1f}]" if f"{name}_low" in metrics else f"{value:.1f}"

@@ -1,19 +1,24 @@
 """Metrics over articles."""
 
+from dataclasses import replace
+
 import numpy as np
 import pyarrow as pa
-from sklearn.metrics import accuracy_score, f1_score, matthews_corrcoef
 
-from lightning_unreliable.analysis.intervals import SiteResamples, percentile_interval
+from lightning_unreliable.analysis.intervals import Measure, Tally, difference_over_seeds, estimate, jackknife
 from lightning_unreliable.analysis.predictions import (
+    NONE,
     class_codes,
     classes_of,
     cross_count,
     labelled,
+    outlet_codes,
     probabilities_of,
+    site_codes,
 )
 
 CALIBRATION_BINS = 15
+GAPS = {"gap": "accuracy", "balanced_gap": "balanced_accuracy"}
 
 
 def confusion(predictions: pa.Table) -> np.ndarray:
@@ -24,79 +29,109 @@ def confusion(predictions: pa.Table) -> np.ndarray:
     )
 
 
-def article_metrics(predictions: pa.Table, intervals: bool = True) -> dict[str, float]:
-    """Score the articles that have a label. A metric that is undefined is absent."""
-    predictions = labelled(predictions)
-    if not len(predictions):
-        return {"articles": 0}
-    matrix = confusion(predictions)
-    # The cells of the matrix stand for the articles, so scikit-learn's time does not grow with the part.
-    gold, predicted = matrix.nonzero()
-    cells = {"y_true": gold, "y_pred": predicted, "sample_weight": matrix[gold, predicted]}
-    bins, excess = _calibration(predictions)
-    metrics = {
-        "accuracy": float(accuracy_score(**cells)),
-        "macro_f1": float(f1_score(**cells, average="macro")),
-        "calibration_error": float(np.abs(np.bincount(bins, excess)).sum() / len(predictions)),
-    }
-    if len(set(gold)) > 1:
-        metrics["mcc"] = float(matthews_corrcoef(**cells))
-    if intervals and (resamples := SiteResamples(predictions)):
-        for name, resampled in _resampled_metrics(predictions, resamples).items():
-            if name in metrics:
-                metrics |= percentile_interval(name, metrics[name], resampled, resamples.freedom)
-    baseline = float(matrix.sum(axis=1).max() / len(predictions))
-    return metrics | {"majority_baseline": baseline, "articles": len(predictions)}
-
-
-def accuracy_gap(seen: pa.Table, unseen: pa.Table) -> dict[str, float]:
-    """Accuracy on seen sites less accuracy on unseen ones. Each part's sites are resampled on their own."""
-    seen, unseen = labelled(seen), labelled(unseen)
-    if not len(seen) or not len(unseen):
-        return {}
-    right_seen, right_unseen = correct(seen), correct(unseen)
-    gap = float(right_seen.mean() - right_unseen.mean())
-    of_seen, of_unseen = SiteResamples(seen, seed=1), SiteResamples(unseen)
-    if not of_seen or not of_unseen:
-        return {"gap": gap}
-    means = np.array([of_seen.means(right_seen), of_unseen.means(right_unseen)])
-    variances = means.var(axis=1) + 1e-12
-    freedom = variances.sum() ** 2 / (variances**2 / [of_seen.freedom, of_unseen.freedom]).sum()  # Welch
-    return {"gap": gap} | percentile_interval("gap", gap, means[0] - means[1], freedom)
-
-
 def correct(predictions: pa.Table) -> np.ndarray:
     """Whether each prediction equals its label."""
     return class_codes(predictions, "label") == class_codes(predictions, "prediction")
 
 
-def _calibration(predictions: pa.Table) -> tuple[np.ndarray, np.ndarray]:
-    """Each article's bin of confidence, and how far that confidence exceeds being right."""
+def article_metrics(predictions: pa.Table, intervals: bool = True) -> dict[str, float]:
+    """Score the articles that have a label. A metric that is undefined is absent."""
+    return named(article_measures(predictions), intervals) | article_counts(predictions)
+
+
+def accuracy_gap(seen: pa.Table, unseen: pa.Table) -> dict[str, float]:
+    """Accuracy on seen sites minus that on unseen ones (`gap`), and the same for balanced accuracy."""
+    first, second = {0: article_measures(seen)}, {0: article_measures(unseen)}
+    gaps: dict[str, float] = {}
+    for name, metric in GAPS.items():
+        if gap := difference_over_seeds(first, second, metric):
+            gaps |= gap.named(name)
+    return gaps
+
+
+def named(tally: Tally, intervals: bool = True) -> dict[str, float]:
+    """The value of each metric, with NAME_low and NAME_high where there is an interval."""
+    metrics: dict[str, float] = {}
+    for name, measure in tally.items():
+        metrics |= estimate([measure]).named(name) if intervals else {name: measure.value}
+    return metrics
+
+
+def article_counts(predictions: pa.Table) -> dict[str, float]:
+    sizes = np.bincount(class_codes(labelled(predictions), "label"))
+    if not len(sizes):
+        return {"articles": 0}
+    return {"majority_baseline": float(sizes.max() / sizes.sum()), "articles": int(sizes.sum())}
+
+
+def article_measures(predictions: pa.Table) -> dict[str, Measure]:
+    """Each metric over the labelled articles, as a weighted mean of one score for each."""
+    predictions = labelled(predictions)
+    if not len(predictions):
+        return {}
+    label, predicted = class_codes(predictions, "label"), class_codes(predictions, "prediction")
+    names, outlet = outlet_codes(predictions)
+    matrix = confusion(predictions) / len(label)
+    right, alike, class_share = label == predicted, np.ones(len(label)), matrix.sum(axis=1)
+
+    def measure(
+        score: np.ndarray, weight: np.ndarray = alike, value: float | None = None, lowest: float = 0.0
+    ) -> Measure:
+        counts = weight > 0
+        outlets, pull, share = jackknife(outlet[counts], label[counts], weight[counts], score[counts])
+        mean = float((weight * score).sum() / weight.sum()) if value is None else value
+        trials = float(weight.sum() ** 2 / (weight @ weight))
+        return Measure(mean, names.take(outlets), pull, share, trials, lowest)
+
+    measures = {"accuracy": measure(right)}
+    several_classes = np.count_nonzero(class_share) > 1
+    if several_classes:
+        measures["balanced_accuracy"] = measure(right, 1 / class_share[label])
+    if (site := site_codes(predictions["site"])[1]).max() != NONE:
+        measures["site_mean_accuracy"] = measure(right, _site_weights(site, label))
+    f1, slopes = _macro_f1(matrix)
+    measures["macro_f1"] = measure(slopes[label, predicted], value=f1)
+    if several_classes:
+        mcc, slopes = _mcc(matrix)
+        measures["mcc"] = measure(slopes[label, predicted], value=mcc, lowest=-1.0)
+    if several_classes and (predicted == predicted[0]).all():
+        # To name one class always scores the same on any sites: there is no luck of the draw in it.
+        measures = {name: replace(own, trials=np.inf) for name, own in measures.items()}
+    return measures | {"calibration_error": measure(_miscalibration(predictions, right))}
+
+
+def _site_weights(site: np.ndarray, label: np.ndarray) -> np.ndarray:
+    """Weights that count each class alike, and within it each site. An article without a site has none."""
+    has_site, labels = site != NONE, label.max() + 1
+    cells, cell, sizes = np.unique((site * labels + label)[has_site], return_inverse=True, return_counts=True)
+    weights = np.zeros(len(site))
+    weights[has_site] = 1 / (sizes[cell] * np.bincount(cells % labels)[label[has_site]])
+    return weights
+
+
+def _macro_f1(matrix: np.ndarray) -> tuple[float, np.ndarray]:
+    """From a confusion matrix of shares: the metric, and its derivative by each cell (the delta method)."""
+    both = matrix.sum(axis=1) + matrix.sum(axis=0)
+    classes, both = np.count_nonzero(both), np.where(both, both, 1)
+    f1 = 2 * matrix.diagonal() / both
+    return float(f1.sum() / classes), (np.diag(2 / both) - np.add.outer(f1 / both, f1 / both)) / classes
+
+
+def _mcc(matrix: np.ndarray) -> tuple[float, np.ndarray]:
+    """Like `_macro_f1`. As in scikit-learn, MCC is 0 if only one class is ever predicted."""
+    gold, predicted = matrix.sum(axis=1), matrix.sum(axis=0)
+    if np.count_nonzero(predicted) < 2:
+        return 0.0, np.zeros_like(matrix)
+    gold_spread, predicted_spread = 1 - gold @ gold, 1 - predicted @ predicted
+    scale = np.sqrt(gold_spread * predicted_spread)
+    mcc = float(np.clip((matrix.trace() - gold @ predicted) / scale, -1, 1))
+    slopes = (np.eye(len(matrix)) - np.add.outer(predicted, gold)) / scale
+    return mcc, slopes + mcc * np.add.outer(gold / gold_spread, predicted / predicted_spread)
+
+
+def _miscalibration(predictions: pa.Table, right: np.ndarray) -> np.ndarray:
+    """How far each article's confidence exceeds being right, signed so that the mean is the calibration error."""
     confidence = probabilities_of(predictions).max(axis=1)
     bins = np.clip((confidence * CALIBRATION_BINS).astype(np.int64), 0, CALIBRATION_BINS - 1)
-    return bins, confidence - correct(predictions)
-
-
-def _resampled_metrics(predictions: pa.Table, resamples: SiteResamples) -> dict[str, np.ndarray]:
-    """scikit-learn's formulas on all resamples at once, where a call for each would take seconds."""
-    classes, total = len(classes_of(predictions)), len(predictions)
-    labels = class_codes(predictions, "label")
-    hits = resamples.sums(labels, classes, correct(predictions))
-    gold = resamples.sums(labels, classes)
-    predicted = resamples.sums(class_codes(predictions, "prediction"), classes)
-    bins, excess = _calibration(predictions)
-
-    accuracy = hits.sum(axis=1) / total
-    gold_spread, predicted_spread = (
-        np.where((counts > 0).sum(axis=1) > 1, 1 - ((counts / total) ** 2).sum(axis=1), np.nan)
-        for counts in (gold, predicted)
-    )
-    mcc = (accuracy - (gold * predicted).sum(axis=1) / total**2) / np.sqrt(gold_spread * predicted_spread)
-    with np.errstate(invalid="ignore"):
-        f1 = 2 * hits / (gold + predicted)
-    return {
-        "accuracy": accuracy.clip(max=1),
-        "macro_f1": np.nanmean(f1, axis=1).clip(max=1),
-        "mcc": np.where(np.isnan(gold_spread), np.nan, np.nan_to_num(mcc).clip(-1, 1)),
-        "calibration_error": np.abs(resamples.sums(bins, CALIBRATION_BINS, excess)).sum(axis=1) / total,
-    }
+    excess = confidence - right
+    return excess * np.sign(np.bincount(bins, excess))[bins]

@@ -1,7 +1,7 @@
 """The predictions table, which every model produces and every metric reads."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from lightning_unreliable.corpus.outlets import outlet_column
 from lightning_unreliable.errors import InputError
 from lightning_unreliable.storage import VERSION_KEY, check_version
 from lightning_unreliable.terminal import some
@@ -20,10 +21,16 @@ NONE = -1
 _ARTICLE_COLUMNS = {"id": pa.string(), "site": pa.string(), "date": pa.date32(), "label": pa.string()}
 
 
-def predictions_table(articles: pa.Table, probabilities: np.ndarray, classes: Sequence[str]) -> pa.Table:
+def predictions_table(
+    articles: pa.Table,
+    probabilities: np.ndarray,
+    classes: Sequence[str],
+    outlets: Mapping[str, str] | None = None,
+) -> pa.Table:
     """Join articles with their probabilities, which have a row an article and a column a class.
 
-    Site, date and label may be null or absent.
+    Id, site, date and label may be null or absent, and ids and sites may be integers. `outlets` gives each site's
+    outlet, as `Corpus.outlets` does. Without it, the sites are grouped by their names.
 
     >>> table = predictions_table(pa.table({"id": ["a"]}), np.array([[0.25, 0.75]]), ["left", "right"])
     >>> table["prediction"].to_pylist(), classes_of(table)
@@ -46,6 +53,7 @@ def predictions_table(articles: pa.Table, probabilities: np.ndarray, classes: Se
     }
     columns["prediction"] = pa.array(classes, pa.string()).take(probabilities.argmax(axis=1))
     columns["probabilities"] = as_lists(probabilities)
+    columns["outlet"] = outlet_column(columns["site"], outlets)
     return pa.table(
         columns, metadata={VERSION_KEY: str(FORMAT_VERSION), "classes": json.dumps(list(classes))}
     )
@@ -94,6 +102,22 @@ def site_codes(sites: pa.ChunkedArray) -> tuple[pa.Array, np.ndarray]:
     """The sorted names of the sites, and each article's position among them, or NONE."""
     names = sites.unique().drop_null().sort()
     return names, pc.index_in(sites, names).fill_null(NONE).to_numpy().astype(np.int64)
+
+
+def with_outlets(predictions: pa.Table) -> pa.Table:
+    """The table with a column of outlets. Where it has none, its sites are grouped by their names."""
+    if "outlet" in predictions.column_names:
+        return predictions
+    return predictions.append_column("outlet", outlet_column(predictions["site"]))
+
+
+def outlet_codes(predictions: pa.Table) -> tuple[pa.Array, np.ndarray]:
+    """Like `site_codes`, for outlets. An article without a site is an outlet by itself, named by its id or row."""
+    outlets = with_outlets(predictions)["outlet"]
+    if outlets.null_count:
+        ids = pc.coalesce(predictions["id"], pa.array(np.arange(len(outlets))).cast(pa.string()))
+        outlets = pc.coalesce(outlets, pc.binary_join_element_wise("article", ids, " "))
+    return site_codes(outlets)
 
 
 def labelled(predictions: pa.Table) -> pa.Table:
