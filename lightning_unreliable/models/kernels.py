@@ -10,6 +10,16 @@ ONEDNN_FROM = 2**24
 DROPOUT_STEPS = 2**16
 
 
+def native_bf16(device: torch.device | str) -> bool:
+    """Whether a device multiplies in bfloat16 natively. Elsewhere that is emulated, and slower than float32."""
+    device = torch.device(device)
+    if device.type == "cuda":
+        return torch.cuda.is_available() and torch.cuda.get_device_capability(device)[0] >= 8
+    features = torch.cpu.get_capabilities()
+    instructions = features.get("avx512_bf16") or features.get("amx_bf16")
+    return device.type == "cpu" and torch.backends.mkldnn.is_available() and bool(instructions)
+
+
 def linear(layer: nn.Linear, inputs: Tensor) -> Tensor:
     """`layer(inputs)` for a matrix. In float32 on x86 it uses oneDNN, where torch would use the slower MKL."""
     if (

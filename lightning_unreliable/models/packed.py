@@ -1,10 +1,13 @@
 """A BERT-layout encoder run on real tokens only, with the stock model's own weights and the same maths."""
 
+import copy
+from collections.abc import Sequence
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
+from transformers import AutoModelForSequenceClassification
 
 from lightning_unreliable.datamodules.batches import Tokens
 from lightning_unreliable.models.kernels import dropout, dropped_product, linear
@@ -15,16 +18,51 @@ MODEL_TYPES = {"bert", "roberta", "xlm-roberta", "camembert"}
 ONE_AT_A_TIME_FROM = 96
 
 
-def supports(config: Any) -> bool:
-    """Whether a `transformers` model has the layout that this module runs."""
+HOOKS = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
+
+
+def stock_layout(config: Any) -> list[type] | None:
+    """The types of a stock classifier's modules, in order. None if this module cannot run such a model."""
     absolute = getattr(config, "position_embedding_type", "absolute") == "absolute"
-    return config.model_type in MODEL_TYPES and absolute and not config.is_decoder
+    if config.model_type not in MODEL_TYPES or not absolute or config.is_decoder:
+        return None
+    with torch.device("meta"):
+        model = AutoModelForSequenceClassification.from_config(copy.deepcopy(config), trust_remote_code=False)
+    return [type(module) for module in model.modules()]
 
 
-def hidden_states(base: Any, tokens: Tokens, depth: int | None = None, cls_only: bool = False) -> Tensor:
-    """Each token's vector after `depth` layers, all by default.
+def is_untouched(model: Any, layout: list[type] | None) -> bool:
+    """Whether a classifier has its `stock_layout`, and nothing added that only its own forward pass would run."""
+    modules = list(model.modules())
+    return (
+        [type(module) for module in modules] == layout
+        and model.config._attn_implementation == "sdpa"
+        and not any(getattr(nn.modules.module, f"_global{kind}") for kind in HOOKS)
+        and not any(_has_additions(vars(module)) for module in modules)
+    )
 
-    With `cls_only` it is each article's first vector, and the last layer computes no other.
+
+def _has_additions(attributes: dict[str, Any]) -> bool:
+    if (
+        "forward" in attributes
+        or attributes.get("gradient_checkpointing")
+        or attributes.get("_compiled_call_impl")
+    ):
+        return True
+    # transformers leaves idle hooks of its own on a model that was once asked for its hidden states.
+    return any(
+        getattr(hook, "__name__", "") != "output_capturing_hook"
+        for kind in HOOKS
+        for hook in attributes[kind].values()
+    )
+
+
+def hidden_states(
+    base: Any, tokens: Tokens, depths: Sequence[int] = (), cls_only: bool = False
+) -> list[Tensor]:
+    """Each token's vector after each of `depths` layers, or after the last layer.
+
+    With `cls_only` the deepest is each article's first vector, and that layer computes no other.
     """
     embeddings = base.embeddings
     # RoBERTa counts positions from after its padding index.
@@ -36,14 +74,16 @@ def hidden_states(base: Any, tokens: Tokens, depth: int | None = None, cls_only:
         embeddings.dropout, embeddings.LayerNorm(hidden + embeddings.position_embeddings(positions))
     )
     real = tokens.pad(torch.ones_like(tokens.positions, dtype=torch.bool))[:, None, None, :]
-    layers = base.encoder.layer[:depth]
-    for layer in layers:
-        queries = hidden[tokens.starts] if cls_only and layer is layers[-1] else hidden
+    depths, kept = depths or [len(base.encoder.layer)], {}
+    for depth, layer in enumerate(base.encoder.layer[: max(depths)], start=1):
+        queries = hidden[tokens.starts] if cls_only and depth == max(depths) else hidden
         attended = _attend(layer.attention.self, queries, hidden, tokens, real)
         hidden = _add_and_norm(layer.attention.output, attended, queries)
         expanded = layer.intermediate.intermediate_act_fn(linear(layer.intermediate.dense, hidden))
         hidden = _add_and_norm(layer.output, expanded, hidden)
-    return hidden
+        if depth in depths:
+            kept[depth] = hidden
+    return [kept[depth] for depth in depths]
 
 
 def _add_and_norm(block: Any, inputs: Tensor, residual: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ import torch
 from torch.nn import functional
 
 from lightning_unreliable.datamodules.batches import Tokens
-from lightning_unreliable.models import kernels, packed
+from lightning_unreliable.models import kernels
 from lightning_unreliable.models.encoder import Encoder, stock_inputs
 
 SHORT, LONG = (5, 17, 3, 9), (130, 4, 512, 97)
@@ -33,7 +33,7 @@ def test_outputs_and_all_gradients_equal_the_stock_models(
     monkeypatch.setattr(kernels, "ONEDNN_FROM", onednn_from)
     encoder = Encoder.from_pretrained(tiny_encoder(kind), "abc", pair).eval()
     model = encoder.transformer
-    assert packed.supports(model.config) == (kind != "distilbert")
+    assert encoder.runs_packed == (kind != "distilbert")
     if kind == "roberta" and pair:
         model.base_model.embeddings.token_type_embeddings.weight.data[1].normal_()
     tokens = random_tokens(lengths, pair, model.config.pad_token_id)
@@ -49,14 +49,16 @@ def test_dropout_acts_in_the_stock_models_places(tiny_encoder, monkeypatch, kind
     """With each dropout replaced by a scaling of its own, the results agree only if the places do."""
     encoder = Encoder.from_pretrained(tiny_encoder(kind), "abc", pair=True)
     model = encoder.transformer
-    model.set_attn_implementation("eager")
     for index, layer in enumerate(m for m in model.modules() if isinstance(m, torch.nn.Dropout)):
         assert layer.training
         layer.p = 0.05 * (index + 1)
     monkeypatch.setattr(functional, "dropout", lambda inputs, p, *args, **kwargs: inputs * (1 - p))
     monkeypatch.setattr(kernels, "_draws_here", lambda layer, inputs: False)
     tokens = random_tokens(lengths, True, model.config.pad_token_id)
-    torch.testing.assert_close(encoder(tokens)[0], model(**stock_inputs(model, tokens)).logits)
+    assert encoder.runs_packed
+    logits = encoder(tokens)[0]
+    model.set_attn_implementation("eager")
+    torch.testing.assert_close(logits, model(**stock_inputs(model, tokens)).logits)
 
 
 @pytest.mark.parametrize("rate", [0.1, 0.5, 0.999999])
