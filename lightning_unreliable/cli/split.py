@@ -33,5 +33,9 @@ def main(command: str, args: Sequence[str]) -> None:
     corpus = read_corpus(arguments)
     split = split_corpus(corpus, arguments.strategy, arguments.seed, options)
     write_parts(split, corpus, out)
-    train = f"{PROGRAM} fit --config given_split.yaml --data.path {shlex.quote(str(out))}"
-    print(printable(f"{split.summary()}\n\nWritten to {out}. To train on it:\n  {train}"))
+    told = f"{split.summary()}\n\nWritten to {out}."
+    if "test" in split.parts:
+        told += (
+            f" To train on it:\n  {PROGRAM} fit --config given_split.yaml --data.path {shlex.quote(str(out))}"
+        )
+    print(printable(told))

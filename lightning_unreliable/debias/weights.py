@@ -1,4 +1,4 @@
-"""Weights for training articles. They average 1 in each class, so they leave the classes' shares alone."""
+"""Weights for training articles. Those for sites and n-grams average 1 in each class."""
 
 import numpy as np
 import pyarrow as pa
@@ -19,13 +19,21 @@ NGRAM_PENALTY = 0.05
 
 
 def training_weights(corpus: Corpus, split: Split, options: DebiasOptions) -> np.ndarray:
-    """A weight for each article of `split.parts["train"]`, from that part alone."""
+    """A weight for each article of `split.parts["train"]`, from that part alone.
+
+    `site_fold` subsamples nothing, so there the weights also make the classes count equally.
+    """
     train = take_rows(corpus.table.select(["title", "site"]), split.parts["train"])
     labels = np.unique(split.labels[split.parts["train"]], return_inverse=True)[1]
     weights = site_weights(train["site"], labels, options.site_balance)
+    sizes = np.bincount(labels)
+    by_class = (sizes.mean() / sizes)[labels] if split.manifest["strategy"] == "site_fold" else 1.0
     if options.giveaway_ngrams:
-        weights = ngram_weights(train["title"].to_pylist(), labels, options.giveaway_ngrams, weights)
-    return weights
+        titles = train["title"].to_pylist()
+        weights = _mean_one(
+            ngram_weights(titles, labels, options.giveaway_ngrams, weights * by_class), labels
+        )
+    return weights * by_class
 
 
 def site_weights(sites: pa.ChunkedArray, labels: np.ndarray, strength: float) -> np.ndarray:

@@ -7,7 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lightning_unreliable.corpus import PARTS, Corpus
-from lightning_unreliable.errors import InputError
+from lightning_unreliable.corpus.cells import Column
+from lightning_unreliable.corpus.outlets import group_outlets, outlet_column
+from lightning_unreliable.errors import InputError, option
 from lightning_unreliable.text.copies import copy_groups
 
 TRAIN, VAL, TEST, SEEN = map(PARTS.index, ("train", "val", "test", "seen"))
@@ -15,7 +17,7 @@ NONE = -1
 """The code of a missing site or part."""
 
 
-def codes(column: pa.ChunkedArray, names: list[str] | tuple[str, ...]) -> np.ndarray:
+def codes(column: Column, names: list[str] | tuple[str, ...]) -> np.ndarray:
     """The position in `names` of each value, or NONE."""
     return pc.index_in(column, pa.array(names, column.type)).fill_null(NONE).to_numpy()
 
@@ -35,7 +37,12 @@ class Articles:
         self.rows = pc.sort_indices(table["id"]).to_numpy().astype(np.int64)
         self.label = codes(table["label"], self.classes)[self.rows]
         self.site = codes(table["site"], self.site_names)[self.rows]
+        self.outlet_of = group_outlets(self.site_names, corpus.domains, corpus.read_with.get("outlets"))
+        self.outlet_names = sorted({self.outlet_of[site] for site in self.site_names})
+        self.outlet = codes(outlet_column(table["site"], self.outlet_of), self.outlet_names)[self.rows]
         self.day = table["date"].to_numpy().astype("datetime64[D]")[self.rows]
+        self.warned: set[str] = set()
+        """The strategies that were said to keep little of this corpus: once is enough for all seeds."""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -44,17 +51,21 @@ class Articles:
     def copy_group(self) -> np.ndarray:
         return copy_groups(self.corpus, self.copy_threshold)[self.rows]
 
+    @cached_property
+    def has_copy(self) -> np.ndarray:
+        _, group, sizes = np.unique(self.copy_group, return_inverse=True, return_counts=True)
+        return sizes[group] > 1
+
     def require_sites(self) -> None:
         if not self.site_names:
             raise InputError(
                 f"{self.corpus.name}: no article has a site, and this strategy needs sites. Name the column "
-                "of outlets or URLs with --data.columns.site, or use the random strategy."
+                f"of outlets or URLs with {option('columns.site')}, or use the random strategy."
             )
 
-    def count_by(self, group: np.ndarray, groups: int, where: np.ndarray) -> np.ndarray:
-        """How many of the articles in `where` have each class, with a row for each group."""
-        cells = group[where].astype(np.int64) * len(self.classes) + self.label[where]
-        return np.bincount(cells, minlength=groups * len(self.classes)).reshape(groups, len(self.classes))
-
-    def count_by_site(self, where: np.ndarray | bool = True) -> np.ndarray:
-        return self.count_by(self.site, len(self.site_names), (self.site != NONE) & where)
+    def count_by_outlet(self, where: np.ndarray | bool = True) -> np.ndarray:
+        """How many of the articles in `where` have each class, with a row for each outlet."""
+        where = (self.outlet != NONE) & where
+        outlets, classes = len(self.outlet_names), len(self.classes)
+        cells = self.outlet[where].astype(np.int64) * classes + self.label[where]
+        return np.bincount(cells, minlength=outlets * classes).reshape(outlets, classes)

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from lightning_unreliable.errors import InputError
+from lightning_unreliable.errors import InputError, option
 from lightning_unreliable.splits.articles import NONE, PARTS, SEEN, TEST, TRAIN, VAL, Articles
 from lightning_unreliable.splits.options import flag
 
 MIN_CLASS_ARTICLES = 5
+COPY_OF = {TRAIN: "copy of a training article", VAL: "copy of a val article", TEST: "copy of a test article"}
 _WITHOUT_SEEN = f"Do without that part with {flag('seen_size', 0)}, or raise that option if you set it."
 
 
@@ -62,29 +63,29 @@ class Assignment:
     def finish(self, *, balance: bool, remove_copies: bool, least: int, remedy: str) -> "Assignment":
         """Clean, check and balance each part.
 
-        Train comes first, since the others are cleaned against what remains of it. They are balanced last,
+        A part loses its copies of what remains of train and val, which the model has met. It is balanced last,
         so that cleaning does not upset their balance.
         """
         for part in self.parts:
-            if part != TRAIN and remove_copies:
-                copies = self.shared_with_train(self.articles.copy_group, part)
-                self.leave_out(copies, "copy of a training article")
+            for earlier in (TRAIN, VAL):
+                if earlier < part and remove_copies:
+                    self.leave_out(self.shared(self.articles.copy_group, part, earlier), COPY_OF[earlier])
             if part == SEEN and remove_copies:
-                strangers = (self.part == SEEN) & ~self.shared_with_train(self.articles.site, SEEN)
+                strangers = (self.part == SEEN) & ~self.shared(self.articles.site, SEEN)
                 self.leave_out(strangers, "kept back from a site that is not in train")
-            self._require(part, least, _WITHOUT_SEEN if part == SEEN and remove_copies else remedy)
+            self.require(part, least, _WITHOUT_SEEN if part == SEEN and remove_copies else remedy)
             if balance:
                 sizes = self.sizes(part)
                 self.leave_out(self.sample(part, sizes - sizes.min()), "subsampled to balance the classes")
         return self
 
-    def shared_with_train(self, values: np.ndarray, part: int) -> np.ndarray:
-        """A mask of the part's articles whose value also occurs in train."""
+    def shared(self, values: np.ndarray, part: int, other: int = TRAIN) -> np.ndarray:
+        """A mask of the part's articles whose value also occurs in the other part."""
         shared = self.part == part
-        shared[shared] = np.isin(values[shared], values[self.part == TRAIN])
+        shared[shared] = np.isin(values[shared], values[self.part == other])
         return shared
 
-    def _require(self, part: int, least: int, remedy: str) -> None:
+    def require(self, part: int, least: int, remedy: str) -> None:
         label, count = min(self.counts(self.part == part).items(), key=lambda item: item[1])
         if count >= least:
             return
@@ -94,6 +95,6 @@ class Assignment:
             f"{np.count_nonzero(self.label == self.articles.classes.index(label)):,} '{label}' articles, and "
             f"needs {least} to mean anything. "
             + (f"Left out so far: {', '.join(lost)}. " if lost else "")
-            + f"{remedy} A rare class can be merged or left out with --data.label_map"
+            + f"{remedy} A rare class can be merged or left out with {option('label_map')}"
             + (f", and {flag('min_class_articles', count)} accepts so few." if count else ".")
         )

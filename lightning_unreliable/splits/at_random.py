@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lightning_unreliable.errors import InputError
+from lightning_unreliable.errors import InputError, option
 from lightning_unreliable.splits.articles import NONE, TEST, TRAIN, VAL, Articles
 from lightning_unreliable.splits.assignment import MIN_CLASS_ARTICLES, Assignment
 from lightning_unreliable.splits.options import flag
@@ -38,12 +38,12 @@ def random_label_split(
     shares: Sequence[float] = (0.8, 0.1, 0.1),
     min_class_articles: int = MIN_CLASS_ARTICLES,
 ) -> Assignment:
-    """Permute the labels between sites, then deal the articles (section 4.2)."""
+    """Permute the labels between outlets, then deal the articles (section 4.2)."""
     articles.require_sites()
     assignment = Assignment(articles, rng)
     assignment.leave_out(articles.site == NONE, "no site")
     site_label, assignment.details = _permute_site_labels(articles, rng)
-    assignment.label = np.where(articles.site == NONE, articles.label, site_label[articles.site])
+    assignment.label = np.where(articles.site == NONE, articles.label, site_label[articles.outlet])
     return _deal_articles(assignment, balance, shares, min_class_articles)
 
 
@@ -59,12 +59,12 @@ def _deal_articles(assignment: Assignment, balance: bool, shares: Sequence[float
 
 def _permute_site_labels(articles: Articles, rng: np.random.Generator) -> tuple[np.ndarray, dict]:
     """The first permutation that keeps the class shares and agrees with gold by chance, else the nearest."""
-    counts = articles.count_by_site()
+    counts = articles.count_by_outlet()
     majority = counts.argmax(axis=1)
     if missing := [name for label, name in enumerate(articles.classes) if label not in majority]:
         raise InputError(
             f"{articles.corpus.name}: no site has '{missing[0]}' as its most common label, so permuting the "
-            "sites' labels would lose that class. Merge it or leave it out with --data.label_map, or use "
+            f"sites' labels would lose that class. Merge it or leave it out with {option('label_map')}, or use "
             "the random strategy."
         )
     weights = counts / counts.sum()
@@ -93,15 +93,18 @@ def _permute_site_labels(articles: Articles, rng: np.random.Generator) -> tuple[
         )
     if miss > 1:
         log.warning(
-            "No permutation of the sites' labels is near both chance and the gold class shares. The nearest "
-            "%s, and moves a class share by %.0f points.",
+            "A few sites hold most of a class, so shuffling labels between sites is not a fair test here. "
+            "The best shuffle %s, and moves a class share by %.0f points.",
             found,
             100 * np.abs(shares - gold_shares).max(),
         )
+    label_of = dict(zip(articles.outlet_names, drawn, strict=True))
     return drawn, {
         "agreement_with_gold": round(float(agreement), 6),
         "chance_agreement": round(float(chance), 6),
         "class_shares": dict(zip(articles.classes, shares.round(6).tolist(), strict=True)),
         "gold_class_shares": dict(zip(articles.classes, gold_shares.round(6).tolist(), strict=True)),
-        "site_labels": {site: articles.classes[drawn[i]] for i, site in enumerate(articles.site_names)},
+        "site_labels": {
+            site: articles.classes[label_of[articles.outlet_of[site]]] for site in articles.site_names
+        },
     }

@@ -8,13 +8,8 @@ import numpy as np
 from lightning_unreliable.errors import InputError
 from lightning_unreliable.splits.articles import NONE, SEEN, TEST, TRAIN, VAL, Articles
 from lightning_unreliable.splits.assignment import MIN_CLASS_ARTICLES, Assignment
-from lightning_unreliable.splits.by_site import (
-    SEEN_SIZE,
-    SITE_SHARES,
-    deal_sites,
-    draw_seen,
-    require_three_sites,
-)
+from lightning_unreliable.splits.by_site import SEEN_SIZE, SITE_SHARES, draw_seen, require_outlets
+from lightning_unreliable.splits.dealing import deal_parts
 from lightning_unreliable.splits.options import flag
 
 _CANDIDATE_DAYS = 1000
@@ -41,7 +36,7 @@ def time_split(
         for name, given in (("val_from", val_from), ("test_from", test_from))
     ]
     if val_from and test_from and starts[0] >= starts[1]:
-        raise InputError(f"{flag('val_from', val_from)} must be earlier than --test_from {test_from}.")
+        raise InputError(f"{flag('val_from', val_from)} must be earlier than test_from, {test_from}.")
     val_day, test_day = _nearest_cuts(
         days, starts[0], starts[1], gap_days, shares, balance, min_class_articles
     )
@@ -51,8 +46,8 @@ def time_split(
         assignment.leave_out((articles.day >= cut - gap_days) & (articles.day < cut), _GAP)
     assignment.details = {"val_from": str(val_day), "test_from": str(test_day)}
     remedy = (
-        f"Val starts on {val_day} and test on {test_day}; {_periods(articles)}. Move them with --val_from "
-        f"and {flag('test_from')}{', shorten --gap_days' if gap_days else ''}, or use the site strategy."
+        f"Val starts on {val_day} and test on {test_day}; {_periods(articles)}. Move them with val_from "
+        f"and {flag('test_from')}{_shorten(gap_days)}, or use the site strategy."
     )
     return assignment.finish(balance=balance, remove_copies=True, least=min_class_articles, remedy=remedy)
 
@@ -73,7 +68,7 @@ def site_time_split(
     Seen is drawn from the training sites after the cut. It costs train nothing, and differs from test in
     its sites alone.
     """
-    require_three_sites(articles)
+    require_outlets(articles)
     assignment = _dated(articles, rng)
     assignment.leave_out(articles.site == NONE, "no site")
     cut = (
@@ -82,26 +77,30 @@ def site_time_split(
     early, late = articles.day < cut - gap_days, articles.day >= cut
     assignment.leave_out(~early & ~late, _GAP)
 
-    before, after, least = articles.count_by_site(early), articles.count_by_site(late), min_class_articles
+    before, after, least = articles.count_by_outlet(early), articles.count_by_outlet(late), min_class_articles
     needs = [(TRAIN, before, least), (VAL, after, least), (TEST, after, least)]
     if seen_size:
         needs.append((TRAIN, after * before.any(axis=1, keepdims=True), least))
-    site_part = deal_sites(before + after, shares, needs, rng)[articles.site]
+    site_part = deal_parts(before + after, shares, needs, rng)[articles.outlet]
     for part in (VAL, TEST):
         assignment.move(site_part == part, part)
     assignment.leave_out((site_part != TRAIN) & early, "from a held-out site, before the cut")
     unused = (site_part == TRAIN) & late
     if seen_size:
-        assignment.move(unused & (before.sum(axis=1) > 0)[articles.site], SEEN)
+        assignment.move(unused & (before.sum(axis=1) > 0)[articles.outlet], SEEN)
         unused &= ~draw_seen(assignment, SEEN, seen_size, balance, most=1)
     assignment.leave_out(unused, "from a training site, after the cut")
 
     assignment.details = {"cut_date": str(cut)}
     remedy = (
         f"The cut is on {cut}; {_periods(articles)}. Move it with {flag('cut_date')}"
-        f"{', shorten --gap_days' if gap_days else ''}, or use the site strategy."
+        f"{_shorten(gap_days)}, or use the site strategy."
     )
     return assignment.finish(balance=balance, remove_copies=True, least=least, remedy=remedy)
+
+
+def _shorten(gap_days: int) -> str:
+    return f", shorten {flag('gap_days')}" if gap_days else ""
 
 
 def _dated(articles: Articles, rng: np.random.Generator) -> Assignment:

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from lightning_unreliable.corpus import Corpus
-from lightning_unreliable.errors import InputError
+from lightning_unreliable.errors import InputError, option
 from lightning_unreliable.splits.articles import PARTS, codes
 from lightning_unreliable.splits.manifest import FORMAT_VERSION, digest
 from lightning_unreliable.splits.split import COLUMNS, Split
@@ -47,7 +47,9 @@ def load_split(folder: Path | str, corpus: Corpus) -> Split:
                 f"{corpus.name} ({len(corpus.table):,} articles) is not the corpus that was split for "
                 f"{folder} ({stored['name']}, {stored['articles']:,} articles): its articles or reading "
                 "options differ, so training sites could leak into evaluation. Give the original corpus "
-                "with --data.path, or start a new run."
+                f"with {option('path')}, or start a new run. If the files and options are the same, an "
+                "earlier version misread them, for example by taking an archive or a link shortener for a "
+                "site. The changelog lists such cases. The model still serves for predict."
             )
         ids = pq.read_table(path)
         part, label = codes(ids["part"], PARTS), codes(ids["label"], manifest["classes"])

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from lightning_unreliable.errors import InputError
+from lightning_unreliable.errors import InputError, option
 from lightning_unreliable.splits.articles import NONE, PARTS, SEEN, TEST, TRAIN, VAL, Articles, codes
 from lightning_unreliable.splits.assignment import Assignment
-from lightning_unreliable.splits.by_site import deal_sites
+from lightning_unreliable.splits.dealing import deal_parts
 from lightning_unreliable.splits.options import flag
 from lightning_unreliable.terminal import some
 
@@ -25,7 +25,7 @@ def given_split(
     Checkpoints must not be chosen on test, so a missing val part is drawn from train.
     """
     if balance:
-        raise InputError(f"The given strategy leaves its parts unchanged. Remove {flag('balance', 'true')}.")
+        raise InputError(f"The given strategy leaves its parts unchanged. Remove {flag('balance', True)}.")
     table = articles.corpus.table
     given = codes(table["part"], PARTS)[articles.rows] if "part" in table.column_names else np.empty(0)
     found = [part for part in range(len(PARTS)) if part in given]
@@ -33,7 +33,7 @@ def given_split(
         raise InputError(
             f"{articles.corpus.name}: the given strategy needs a train and a test part, and the corpus has "
             f"{some(PARTS[part] for part in found) or 'no parts'}. Name the column of parts with "
-            "--data.columns.part, or give a folder with files named train and test. Without a val part, "
+            f"{option('columns.part')}, or give a folder with files named train and test. Without a val part, "
             "one is drawn from train."
         )
     assignment = Assignment(articles, rng)
@@ -51,17 +51,17 @@ def given_split(
 
 
 def _draw_val(assignment: Assignment, share: float, least: int) -> None:
-    """Make val resemble test: whole sites where most of test comes from unseen sites, else articles."""
+    """Make val resemble test: whole outlets where most of test comes from unseen ones, else articles."""
     articles, train = assignment.articles, assignment.part == TRAIN
-    counts = articles.count_by_site(train)
-    test_sites = articles.site[assignment.part == TEST]
-    unseen = np.isin(test_sites, np.flatnonzero(~counts.any(axis=1)))
+    counts = articles.count_by_outlet(train)
+    test_outlets = articles.outlet[assignment.part == TEST]
+    unseen = np.isin(test_outlets, np.flatnonzero(~counts.any(axis=1)))
     # A seen part needs every training site to stay in train.
     by_site = unseen.mean() > 0.5 and (counts > 0).sum(axis=0).min() >= 2 and SEEN not in assignment.parts
     if by_site:
         needs = [(TRAIN, counts, least), (VAL, counts, least)]
-        site_part = deal_sites(counts, (1 - share, share), needs, assignment.rng)
-        drawn = train & np.isin(articles.site, np.flatnonzero(site_part == VAL))
+        site_part = deal_parts(counts, (1 - share, share), needs, assignment.rng)
+        drawn = train & np.isin(articles.outlet, np.flatnonzero(site_part == VAL))
     else:
         drawn = assignment.sample(TRAIN, np.ceil(assignment.sizes(TRAIN) * share).astype(int))
     assignment.move(drawn, VAL)

@@ -1,5 +1,6 @@
 """The record of a split, and its summary in words."""
 
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
@@ -16,7 +17,8 @@ UNKNOWN = "unknown"
 
 
 def describe(assignment: Assignment, strategy: str, seed: int, options: dict[str, Any]) -> dict[str, Any]:
-    corpus = assignment.articles.corpus
+    corpus, outlets = assignment.articles.corpus, assignment.articles.outlet_of
+    sizes = Counter(outlets.values())
     return {
         VERSION_KEY: FORMAT_VERSION,
         "strategy": strategy,
@@ -29,6 +31,8 @@ def describe(assignment: Assignment, strategy: str, seed: int, options: dict[str
             "articles": len(assignment.articles),
             "left_out": corpus.left_out,
             "domains": dict(sorted(corpus.domains.items())),
+            "outlets": {site: outlet for site, outlet in outlets.items() if sizes[outlet] > 1},
+            "outlet_choices": corpus.read_with.get("outlets") or {},
         },
         "classes": assignment.articles.classes,
         "options": options,
@@ -63,20 +67,20 @@ def _part(assignment: Assignment, part: int) -> dict[str, Any]:
 
 
 def _overlap(assignment: Assignment, part: int) -> dict[str, int | str]:
-    """What a part shares with train."""
+    """What a part shares with train. The sites of one outlet count as one."""
     articles = assignment.articles
     compared = (assignment.part == TRAIN) | (assignment.part == part)
     overlap: dict[str, int | str] = {}
     for name, values, known in (
-        ("sites", articles.site, articles.site != NONE),
+        ("sites", articles.outlet, articles.outlet != NONE),
         ("days", articles.day.view(np.int64), ~np.isnat(articles.day)),
     ):
-        shared = values[assignment.shared_with_train(values, part) & known]
+        shared = values[assignment.shared(values, part) & known]
         # With values missing, a count is a lower bound, and 0 would claim too much.
         sure = len(shared) or known[compared].all()
         overlap[name] = len(np.unique(shared)) if sure else UNKNOWN
         overlap[f"articles_of_shared_{name}"] = len(shared) if sure else UNKNOWN
-    overlap["copies"] = int(assignment.shared_with_train(articles.copy_group, part).sum())
+    overlap["copies"] = int(assignment.shared(articles.copy_group, part).sum())
     return overlap
 
 
@@ -84,15 +88,18 @@ def summarise(manifest: Mapping[str, Any]) -> str:
     corpus, details = manifest["corpus"], manifest["details"]
     lines = [
         f"{manifest['strategy']} split of {corpus['name']}{' (synthetic)' if corpus['synthetic'] else ''}, "
-        f"seed {manifest['seed']}: {corpus['articles']:,} articles"
+        f"seed {manifest['seed']}{_fold(manifest['options'])}: {corpus['articles']:,} articles"
     ]
     parts = [["part", "articles", *map(printable, manifest["classes"]), "sites", "first day", "last day"]]
     for name, part in manifest["parts"].items():
         counts = [part["articles"], *part["labels"].values(), len(part["sites"]) or UNKNOWN]
         parts.append([name, *map(_cell, [*counts, part["first_date"] or "-", part["last_date"] or "-"])])
-    overlaps = [["shared with train", "sites", "(articles)", "days", "(articles)", "copies"]]
+    unit = "outlets" if corpus.get("outlets") else "sites"
+    overlaps = [["shared with train", unit, "(articles)", "days", "(articles)", "copies"]]
     overlaps += [[name, *map(_cell, overlap.values())] for name, overlap in manifest["overlap"].items()]
-    lines += ["", aligned(parts), "", aligned(overlaps)]
+    lines += ["", aligned(parts)]
+    if manifest["overlap"]:
+        lines += ["", aligned(overlaps)]
     if manifest["left_out"]:
         reasons = [[reason, _cell(sum(tally.values()))] for reason, tally in manifest["left_out"].items()]
         lines += ["", aligned([["left out", "articles"], *reasons])]
@@ -107,6 +114,16 @@ def summarise(manifest: Mapping[str, Any]) -> str:
             f"\nNo val part was given, so it was drawn from train, {details['val_drawn_from_train']}."
         )
     return printable("\n".join(lines))
+
+
+def _fold(options: Mapping[str, Any]) -> str:
+    if "fold" not in options:
+        return ""
+    return (
+        ", all folds"
+        if options["fold"] == "all"
+        else f", fold {options['fold']} of 0 to {options['folds'] - 1}"
+    )
 
 
 def _cell(value: int | str) -> str:

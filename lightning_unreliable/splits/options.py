@@ -1,6 +1,7 @@
 """The options of the split strategies."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 
 @dataclass(kw_only=True, eq=False)
@@ -8,14 +9,20 @@ class SplitOptions:
     """How a corpus is split. An option left at null takes the strategy's own default."""
 
     balance: bool | None = None
-    """Subsample each part to equal classes. True unless the strategy is given."""
+    """Subsample each part to equal classes. True unless the strategy is given. Not for site_fold."""
 
     shares: list[float] | None = None
     """The shares of train, val and test: [0.8, 0.1, 0.1] of the articles for random, random_label and time,
     and [0.5, 0.25, 0.25] of the sites for site and site_time."""
 
+    folds: int | None = None
+    """For site_fold: how many folds the outlets are dealt into, 5 unless set."""
+
+    fold: int | Literal["all"] | None = None
+    """For site_fold: the fold that is tested, from 0, and 0 unless set. all trains on every site, with no test."""
+
     seen_size: int | None = None
-    """For site and site_time: the most articles in the seen part, 1000 unless set. 0 keeps none back."""
+    """For site, site_time and site_fold: the most articles in the seen part, 1000 unless set. 0 keeps none back."""
 
     val_from: str | None = None
     """For time: the first day of val, as YYYY-MM-DD. Found from the shares unless set."""
@@ -30,7 +37,8 @@ class SplitOptions:
     """For time and site_time: how many days before each cut are left out, 0 unless set."""
 
     val_share: float | None = None
-    """For given, when there is no val part: the share of train that becomes it, 0.1 unless set."""
+    """For site_fold, and given without a val part: the share of train that becomes val, 0.1 unless set.
+    0 gives no val part."""
 
     copy_threshold: float | None = None
     """The share of word trigrams from which two texts are copies, 0.8 unless set. 1 means equal text."""
@@ -40,9 +48,9 @@ class SplitOptions:
 
 
 def flag(name: str, value: object = None) -> str:
-    """Name an option for an error message, as both `split` and `fit` spell it.
+    """Name an option for an error message, as Python, `fit` and `split` spell it.
 
-    >>> flag("balance", "false")
-    '--balance false (in fit: --data.balance)'
+    >>> flag("balance", False)
+    'balance=False (--data.balance; in split: --balance)'
     """
-    return f"--{name}{'' if value is None else f' {value}'} (in fit: --data.{name})"
+    return f"{name}{'' if value is None else f'={value}'} (--data.{name}; in split: --{name})"

@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import logging
 import math
 from collections.abc import Callable
 from functools import lru_cache
@@ -10,12 +11,14 @@ from typing import Any
 import numpy as np
 
 from lightning_unreliable.corpus import Corpus
-from lightning_unreliable.errors import InputError
+from lightning_unreliable.errors import InputError, option
 from lightning_unreliable.splits.articles import PARTS, Articles
 from lightning_unreliable.splits.assignment import Assignment
 from lightning_unreliable.splits.at_random import random_label_split, random_split
+from lightning_unreliable.splits.by_fold import FOLDS, article_folds, site_fold_split
 from lightning_unreliable.splits.by_site import site_split
 from lightning_unreliable.splits.by_time import site_time_split, time_split
+from lightning_unreliable.splits.cautions import small_share_warning
 from lightning_unreliable.splits.given import given_split
 from lightning_unreliable.splits.manifest import describe
 from lightning_unreliable.splits.options import SplitOptions, flag
@@ -23,11 +26,14 @@ from lightning_unreliable.splits.split import Split
 from lightning_unreliable.terminal import some
 from lightning_unreliable.text.copies import DEFAULT_THRESHOLD, LEAST_THRESHOLD
 
+log = logging.getLogger(__name__)
+
 STRATEGIES: dict[str, Callable[..., Assignment]] = {
     "random": random_split,
     "site": site_split,
     "time": time_split,
     "site_time": site_time_split,
+    "site_fold": site_fold_split,
     "random_label": random_label_split,
     "given": given_split,
 }
@@ -38,6 +44,8 @@ _RANGES: dict[str, tuple[Callable[[Any], bool], str]] = {
         lambda shares: len(shares) == 3 and min(shares) > 0 and math.isclose(sum(shares), 1, abs_tol=0.011),
         "three positive numbers that add up to 1, as in '[0.8, 0.1, 0.1]'",
     ),
+    "folds": (lambda folds: _is_whole(folds) and folds >= 2, "a whole number from 2"),
+    "fold": (lambda fold: fold == "all" or (_is_whole(fold) and fold >= 0), "a whole number from 0, or all"),
     "seen_size": (lambda size: size >= 0, "0 or more"),
     "gap_days": (lambda days: 0 <= days <= 36500, "from 0 to 36500"),
     "val_share": (lambda share: 0 <= share < 1, "from 0 to below 1"),
@@ -55,7 +63,7 @@ def split_corpus(corpus: Corpus, strategy: str, seed: int = 0, options: SplitOpt
     if len(corpus.classes) < 2:
         raise InputError(
             f"{corpus.name} has one class at most ({some(corpus.classes)}), and a split needs two. "
-            "Check --data.columns.label and --data.label_map."
+            f"Check {option('columns.label')} and {option('label_map')}."
         )
     keywords = dict(resolved)
     articles = _articles(corpus, keywords.pop("copy_threshold"))
@@ -64,7 +72,20 @@ def split_corpus(corpus: Corpus, strategy: str, seed: int = 0, options: SplitOpt
     labels = np.empty(len(articles), object)
     labels[articles.rows] = np.array(articles.classes, object)[assignment.label]
     parts = {PARTS[part]: articles.rows[assignment.part == part] for part in assignment.parts}
-    return Split(parts, labels, describe(assignment, strategy, int(seed), resolved))
+    manifest = describe(assignment, strategy, int(seed), resolved)
+    if strategy not in articles.warned and (warning := small_share_warning(manifest)):
+        articles.warned.add(strategy)
+        log.warning(warning)
+    return Split(parts, labels, manifest)
+
+
+def site_folds(corpus: Corpus, folds: int = FOLDS, seed: int = 0) -> np.ndarray:
+    """For each row of the corpus, the fold in which `site_fold` tests it, or -1 if it has no site."""
+    resolve_options("site_fold", seed, SplitOptions(folds=folds))
+    articles = _articles(corpus, DEFAULT_THRESHOLD)
+    by_row = np.empty(len(articles), np.int64)
+    by_row[articles.rows] = article_folds(articles, folds, np.random.default_rng(seed))
+    return by_row
 
 
 def resolve_options(strategy: str, seed: int = 0, options: SplitOptions | None = None) -> dict[str, Any]:
@@ -83,7 +104,12 @@ def resolve_options(strategy: str, seed: int = 0, options: SplitOptions | None =
             raise InputError(f"{flag(name)} must be {_RANGES[name][1]}, not {value}.")
         resolved[name] = str(value) if name in ("val_from", "test_from", "cut_date") else value
     if {"shares", "val_from", "test_from"} <= chosen.keys():
-        raise InputError(f"--val_from and --test_from leave nothing for {flag('shares')} to set. Remove it.")
+        raise InputError(f"val_from and test_from leave nothing for {flag('shares')} to set. Remove it.")
+    if resolved.get("fold", "all") != "all" and resolved["fold"] >= resolved["folds"]:
+        raise InputError(
+            f"{flag('fold')} counts from 0, so with {resolved['folds']} folds it must be from 0 to "
+            f"{resolved['folds'] - 1}, not {resolved['fold']}."
+        )
     if "shares" in resolved:
         resolved["shares"] = [float(share) for share in resolved["shares"]]
     return resolved
@@ -96,7 +122,12 @@ def options_for(strategy: str, options: SplitOptions) -> SplitOptions:
 
 def _chosen(options: SplitOptions | None) -> dict[str, Any]:
     values = {field.name: getattr(options, field.name, None) for field in dataclasses.fields(SplitOptions)}
-    return {name: value for name, value in values.items() if value is not None}
+    # NumPy's numbers, as from a loop over an array, do not go into JSON.
+    return {name: v.item() if isinstance(v, np.number) else v for name, v in values.items() if v is not None}
+
+
+def _is_whole(value: object) -> bool:
+    return type(value) is int
 
 
 def _defaults(strategy: str) -> dict[str, Any]:

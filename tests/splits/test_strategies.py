@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 from lightning_unreliable.corpus import read_corpus
 from lightning_unreliable.errors import InputError
 from lightning_unreliable.splits import STRATEGIES, SplitOptions, options_for, split_corpus
-from lightning_unreliable.splits.by_site import deal_sites
+from lightning_unreliable.splits.dealing import deal_parts
 
-DRAWN = [name for name in STRATEGIES if name != "given"]
+DRAWN = [name for name in STRATEGIES if name not in ("given", "site_fold")]
 CLEAN = ["site", "time", "site_time"]
 START = datetime.date(2020, 1, 1)
 seeds = st.integers(0, 2**32 - 1)
@@ -168,7 +168,7 @@ def test_large_sites_are_not_pinned_to_train_and_hopeless_deals_take_the_best():
         counts = np.array(sizes)[:, None]
         needs = [(part, counts, 1) for part in range(3)]
         return np.array(
-            [deal_sites(counts, (0.5, 0.25, 0.25), needs, np.random.default_rng(s)) for s in range(30)]
+            [deal_parts(counts, (0.5, 0.25, 0.25), needs, np.random.default_rng(s)) for s in range(30)]
         )
 
     assert set(deals([400, *[60] * 11])[:, 0]) == {0, 1, 2}
@@ -264,16 +264,20 @@ def test_one_set_of_options_can_serve_every_strategy():
     ("strategy", "options", "message"),
     [
         ("sites", {}, "The strategies are random, site"),
-        ("site", {"gap_days": 0}, r"--gap_days \(in fit: --data.gap_days\) applies to time and site_time"),
+        (
+            "site",
+            {"gap_days": 0},
+            r"gap_days \(--data.gap_days; in split: --gap_days\) applies to time and site_time",
+        ),
         ("random", {"shares": [0.8, 0.2]}, "three positive numbers"),
         ("random", {"shares": [0.8, 0.2, 0.2]}, "add up to 1"),
         ("random", {"shares": [0.998, 0.001, 0.001]}, "val part would hold 1 of.*--data.shares"),
         ("random", {"copy_threshold": 0.1}, "copy_threshold.*from 0.5 to 1"),
-        ("site", {"seen_size": 4}, "seen part would hold.*--seen_size 0"),
+        ("site", {"seen_size": 4}, "seen part would hold.*seen_size=0"),
         ("time", {"val_from": "1/2/2020"}, "YYYY-MM-DD"),
         ("time", {"val_from": "2020-03-01", "test_from": "2020-02-01"}, "earlier than"),
         ("time", {"test_from": "2021-01-01"}, "test part would hold 0.*runs from 2020-01-01 to 2020-03-30"),
-        ("time", {"gap_days": 80}, "shorten --gap_days"),
+        ("time", {"gap_days": 80}, "shorten gap_days"),
         ("site_time", {"cut_date": "2019-01-01"}, "train part would hold 0.*--data.cut_date"),
         ("given", {}, "--data.columns.part"),
         ("given", {"balance": True}, "unchanged"),
