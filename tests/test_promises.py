@@ -27,6 +27,7 @@ STAGES = [
     "analysis",
     "probes",
     "debias",
+    "verdicts",
     "results",
     "report",
     "audit",
