@@ -30,6 +30,7 @@ STAGES = [
     "verdicts",
     "results",
     "report",
+    "scoring",
     "audit",
     "distances",
     "checkpoints",

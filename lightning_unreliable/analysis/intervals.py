@@ -56,6 +56,11 @@ class Estimate:
     sites: int
     """How many different outlets were scored."""
 
+    @property
+    def clear(self) -> bool:
+        """Whether there is an interval and it leaves out zero."""
+        return self.low is not None and self.high is not None and not self.low <= 0 <= self.high
+
     def named(self, name: str) -> dict[str, float]:
         """NAME, NAME_low and NAME_high, as a run's metrics have them."""
         ends = {name: self.mean, f"{name}_low": self.low, f"{name}_high": self.high}

@@ -41,12 +41,15 @@ def article_metrics(predictions: pa.Table, intervals: bool = True) -> dict[str, 
 
 def accuracy_gap(seen: pa.Table, unseen: pa.Table) -> dict[str, float]:
     """Accuracy on seen sites minus that on unseen ones (`gap`), and the same for balanced accuracy."""
-    first, second = {0: article_measures(seen)}, {0: article_measures(unseen)}
-    gaps: dict[str, float] = {}
+    return gaps(article_measures(seen), article_measures(unseen))
+
+
+def gaps(seen: Tally, unseen: Tally) -> dict[str, float]:
+    metrics: dict[str, float] = {}
     for name, metric in GAPS.items():
-        if gap := difference_over_seeds(first, second, metric):
-            gaps |= gap.named(name)
-    return gaps
+        if gap := difference_over_seeds({0: seen}, {0: unseen}, metric):
+            metrics |= gap.named(name)
+    return metrics
 
 
 def named(tally: Tally, intervals: bool = True) -> dict[str, float]:

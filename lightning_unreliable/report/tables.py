@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from lightning_unreliable.analysis import ROUGH_BELOW_SITES, Estimate
 from lightning_unreliable.terminal import aligned, printable
 
 TERMINAL_WIDTH = 100
@@ -35,6 +36,24 @@ class Value:
 
     def __str__(self) -> str:
         return f"{self.text} {self.interval}".strip()
+
+
+def value(estimate: Estimate | None, difference: bool = False, seeds: int = 0) -> Value | str:
+    """An estimate in percent. It says so if it has fewer than `seeds` seeds, or too few sites.
+
+    >>> str(value(Estimate(0.042, 0.03, -0.0001, 0.09, seeds=3, sites=40), difference=True, seeds=5))
+    '+4.2 (3.0) [0.0, 9.0], 3 of 5 seeds'
+    """
+    if estimate is None:
+        return "-"
+    text = f"{100 * estimate.mean:{'+' * difference}z.1f}"
+    text += "" if estimate.sd is None else f" ({100 * estimate.sd:.1f})"
+    notes = []
+    if estimate.low is not None and estimate.high is not None:
+        notes.append(f"[{100 * estimate.low:z.1f}, {100 * estimate.high:z.1f}]")
+        notes += ["rough"] * (estimate.sites < ROUGH_BELOW_SITES)
+    notes += [f"{estimate.seeds} of {seeds} seeds"] * (estimate.seeds < seeds)
+    return Value(text, ", ".join(notes), difference and estimate.clear)
 
 
 @dataclass(frozen=True)
