@@ -3,12 +3,15 @@
 from lightning_unreliable.probes.counts import Input, WordCounts, count_words
 from lightning_unreliable.probes.grid import Grid, ProbeResult, run_grid
 from lightning_unreliable.probes.logistic import LogisticProbe
-from lightning_unreliable.probes.models import Probes, Scorer
+from lightning_unreliable.probes.models import TUNED, Portable, ProbeOptions, Probes, Scorer
 
 __all__ = [
+    "TUNED",
     "Grid",
     "Input",
     "LogisticProbe",
+    "Portable",
+    "ProbeOptions",
     "ProbeResult",
     "Probes",
     "Scorer",

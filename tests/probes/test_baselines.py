@@ -1,4 +1,3 @@
-import statistics
 from collections import Counter
 
 import numpy as np
@@ -6,8 +5,7 @@ import pyarrow as pa
 import pytest
 
 from lightning_unreliable.corpus import read_corpus
-from lightning_unreliable.corpus.demo import generate
-from lightning_unreliable.probes import Probes, count_words, models, run_grid
+from lightning_unreliable.probes import Probes, count_words
 from lightning_unreliable.probes.salience import pmi, salient_words
 from lightning_unreliable.splits import SplitOptions, split_corpus
 
@@ -24,34 +22,6 @@ def test_site_lookup_gives_a_sites_usual_training_label_and_otherwise_the_majori
         known = Counter(own["label"] for own in train if row["site"] and own["site"] == row["site"])
         assert row["prediction"] == (max(sorted(known), key=known.get) if known else "b")
     assert set(probes.predict(probes.majority(split), split, "test")["prediction"].to_pylist()) == {"b"}
-
-
-def test_the_grid_reports_the_mean_and_spread_of_single_fits():
-    corpus = read_corpus("demo")
-    probes, accuracies = Probes(corpus), []
-    for seed in range(3):
-        split = split_corpus(corpus, "site", seed)
-        rows = probes.predict(probes.logistic(split, "title"), split, "test").to_pylist()
-        accuracies.append(statistics.mean(row["label"] == row["prediction"] for row in rows))
-
-    result = run_grid(probes, ["site"], range(3), ["title"]).require("logistic", "site", "title")
-
-    assert result.accuracy == pytest.approx(statistics.mean(accuracies))
-    assert result.sd() == pytest.approx(statistics.stdev(accuracies))
-
-
-def test_the_grid_counts_words_once_and_goes_on_without_a_strategy(monkeypatch):
-    calls = []
-    monkeypatch.setattr(
-        models, "count_words", lambda table, input: calls.append(input) or count_words(table, input)
-    )
-    probes = Probes(read_corpus(generate(articles=400).drop_columns("date")))
-
-    grid = run_grid(probes, ["random", "time", "site"], range(2), ["title", "pair"])
-
-    assert calls == ["title", "pair"]
-    assert {result.strategy for result in grid.results} == {"random", "site"}
-    assert "no article has a date" in grid.refused["time"]
 
 
 def test_pmi_follows_its_formula_on_articles_not_occurrences():

@@ -1,18 +1,23 @@
+from collections import Counter
+
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
+from sklearn.model_selection import StratifiedGroupKFold
 from sklearn.pipeline import make_pipeline
 
 from lightning_unreliable.analysis import probabilities_of
 from lightning_unreliable.corpus import read_corpus
 from lightning_unreliable.corpus.demo import generate
 from lightning_unreliable.errors import InputError
-from lightning_unreliable.probes import LogisticProbe, Probes, count_words
-from lightning_unreliable.splits import split_corpus
+from lightning_unreliable.probes import TUNED, LogisticProbe, Probes, count_words
+from lightning_unreliable.splits import SplitOptions, split_corpus
 from lightning_unreliable.text import words
 
 AWKWARD = st.text(
@@ -37,7 +42,9 @@ def assert_agrees_with_scikit_learn(corpus, strategy, input, weighted=False, c=1
     pipeline = reference(split.table(corpus, "train"), input, weights, c)
     texts = texts_of(split.table(corpus, "test"), input)
 
-    predictions = probes.predict(probes.logistic(split, input, weights, c), split, "test")
+    counts, train = probes.counts(input), split.parts["train"]
+    probe = LogisticProbe.fit(counts[train], split.labels[train], weights, c)
+    predictions = probes.predict(lambda rows: probe.probabilities(counts[rows]), split, "test")
 
     assert predictions["prediction"].to_pylist() == pipeline.predict(texts).tolist()
     np.testing.assert_allclose(probabilities_of(predictions), pipeline.predict_proba(texts), atol=1e-5)
@@ -88,3 +95,33 @@ def test_articles_without_words_are_refused():
     counts = count_words(pa.table({"title": ["a", "?"], "body": ["", ""]}), "title")
     with pytest.raises(InputError, match=r"--data\.columns\.title"):
         LogisticProbe.fit(counts, np.array(["x", "y"]))
+
+
+def test_the_tuned_baseline_is_scikit_learns_with_the_c_that_does_best_on_held_out_training_sites():
+    corpus = read_corpus("demo")
+    split, probes = split_corpus(corpus, "site", options=SplitOptions(balance=False)), Probes(corpus)
+    train = split.table(corpus, "train")
+    labels, sites = (np.array(train[name].to_pylist()) for name in ("label", "site"))
+    vectorizer = TfidfVectorizer(sublinear_tf=True)
+    features = vectorizer.fit_transform(texts_of(train, "pair"))
+
+    def balanced(weights, labels):
+        return weights / pd.Series(weights).groupby(labels).transform("sum").to_numpy() * len(sites) / 2
+
+    weights = balanced(pd.Series(sites).map(Counter(sites)).to_numpy() ** -0.5, labels)
+
+    def fitted(c, rows):
+        model = LogisticRegression(C=c, max_iter=1000)
+        return model.fit(features[rows], labels[rows], balanced(weights[rows], labels[rows]))
+
+    def held_out_loss(c):
+        probabilities = np.empty((len(labels), 2))
+        for kept, held in StratifiedGroupKFold(3).split(labels, labels, sites):
+            probabilities[held] = fitted(c, kept).predict_proba(features[held])
+        return log_loss(labels, probabilities, sample_weight=weights)
+
+    best = fitted(min([1, 10, 100], key=held_out_loss), np.arange(len(labels)))
+    expected = best.predict_proba(vectorizer.transform(texts_of(split.table(corpus, "test"), "pair")))
+    np.testing.assert_allclose(
+        probes.logistic(split, "pair", **TUNED)(split.parts["test"]), expected, atol=1e-4
+    )
