@@ -1,13 +1,20 @@
 """Faster CPU forms of a linear layer and of dropout. Elsewhere these are torch's own."""
 
+from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 # Below this many multiply-adds, setting oneDNN up for a shape costs more than it saves.
 ONEDNN_FROM = 2**24
 DROPOUT_STEPS = 2**16
+
+# Kept beside the layers rather than in them, since oneDNN's tensors can be neither copied nor pickled.
+_reordered: WeakKeyDictionary[nn.Module, tuple[list[Any], Tensor, Tensor]] = WeakKeyDictionary()
 
 
 def native_bf16(device: torch.device | str) -> bool:
@@ -20,25 +27,63 @@ def native_bf16(device: torch.device | str) -> bool:
     return device.type == "cpu" and torch.backends.mkldnn.is_available() and bool(instructions)
 
 
-def linear(layer: nn.Linear, inputs: Tensor) -> Tensor:
-    """`layer(inputs)` for a matrix. In float32 on x86 it uses oneDNN, where torch would use the slower MKL."""
-    if (
+def linear(layers: Sequence[nn.Linear], inputs: Tensor, activation: Callable | None = None) -> Tensor:
+    """The outputs of linear layers for one matrix, side by side, from a single product."""
+    device = inputs.device.type
+    dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else layers[0].weight.dtype
+    inputs, bias = inputs.to(dtype), _joined([layer.bias for layer in layers], dtype)
+    onednn = (
         inputs.is_cpu
-        and inputs.dtype == torch.float32
-        and type(layer) is nn.Linear
-        and len(inputs) * layer.weight.numel() >= ONEDNN_FROM
-        and torch.backends.mkl.is_available()
-        and torch.backends.mkldnn.is_available()
         and torch.backends.mkldnn.enabled
-        and not torch.is_autocast_enabled("cpu")
-    ):
-        return _OneDnnLinear.apply(inputs, layer.weight, layer.bias)
-    return layer(inputs)
+        and not torch.compiler.is_compiling()
+        and _onednn_runs(dtype)
+    )
+    if onednn and dtype == torch.bfloat16 and not torch.is_grad_enabled():
+        if type(activation).__name__ == "GELUActivation":
+            return _product(inputs, _scoring_weights(layers), bias, gelu=True)
+        outputs = _product(inputs, _scoring_weights(layers), bias)
+    else:
+        weight = _joined([layer.weight for layer in layers], dtype)
+        # In float32 torch would use MKL, which is slower.
+        fast = onednn and dtype == torch.float32 and len(inputs) * weight.numel() >= ONEDNN_FROM
+        outputs = (_OneDnnLinear.apply if fast else functional.linear)(inputs, weight, bias)
+    return activation(outputs) if activation else outputs
 
 
-def _product(left: Tensor, right: Tensor, bias: Tensor | None = None) -> Tensor:
+def _joined(tensors: Sequence[Tensor], dtype: torch.dtype) -> Tensor:
+    return torch.cat([each.to(dtype) for each in tensors]) if len(tensors) > 1 else tensors[0].to(dtype)
+
+
+def _scoring_weights(layers: Sequence[nn.Linear]) -> Tensor:
+    """The layers' weights in bfloat16 and in oneDNN's order, made again only when they have changed."""
+    weights = [layer.weight for layer in layers]
+    versions = [(each.data_ptr(), each.is_inference() or each._version) for each in weights]
+    # Fused optimizers and writes to `.data` do not count as versions, but they show in a row or a column.
+    sample = torch.cat([line for each in weights for line in (each[0], each[:, 0])])
+    known = _reordered.get(layers[0])
+    if known is None or known[0] != versions or not torch.equal(known[1], sample):
+        reordered = torch.ops.mkldnn._reorder_linear_weight(_joined(weights, torch.bfloat16).detach(), 512)
+        known = _reordered[layers[0]] = versions, sample, reordered
+    return known[2]
+
+
+def _product(left: Tensor, right: Tensor, bias: Tensor | None = None, gelu: bool = False) -> Tensor:
     """left @ right.T + bias, by the operator that `torch.compile` uses for it."""
-    return torch.ops.mkldnn._linear_pointwise(left, right, bias, "none", [], "")
+    activation, form = ("gelu", "none") if gelu else ("none", "")
+    return torch.ops.mkldnn._linear_pointwise(left, right, bias, activation, [], form)
+
+
+@cache
+def _onednn_runs(dtype: torch.dtype) -> bool:
+    """Whether this is an x86 build of torch that has the private operators, for a type that they are faster in."""
+    if not (torch.backends.mkl.is_available() and dtype in (torch.float32, torch.bfloat16)):
+        return False
+    try:
+        ones = torch.ones(2, 2, dtype=dtype)
+        _product(ones, torch.ops.mkldnn._reorder_linear_weight(ones, 512), ones[0], gelu=True)
+    except (AttributeError, RuntimeError):
+        return False
+    return True
 
 
 class _OneDnnLinear(torch.autograd.Function):

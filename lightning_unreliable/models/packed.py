@@ -2,21 +2,22 @@
 
 import copy
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 from transformers import AutoModelForSequenceClassification
 
 from lightning_unreliable.datamodules.batches import Tokens
-from lightning_unreliable.models.kernels import dropout, dropped_product, linear
+from lightning_unreliable.models.attention import Attention
+from lightning_unreliable.models.kernels import dropout, linear
 
 MODEL_TYPES = {"bert", "roberta", "xlm-roberta", "camembert"}
 
-# From this length, the CPU attends to one article at a time: no padding, and the scores stay in cache.
-ONE_AT_A_TIME_FROM = 96
-
+# Scoring on the CPU takes about this many tokens at a time, so that their vectors stay in cache.
+TOKENS_AT_A_TIME = 2048
 
 HOOKS = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
 
@@ -64,6 +65,22 @@ def hidden_states(
 
     With `cls_only` the deepest is each article's first vector, and that layer computes no other.
     """
+    depths = depths or [len(base.encoder.layer)]
+    if torch.is_grad_enabled() or not tokens.input_ids.is_cpu:
+        return _run(base, tokens, depths, cls_only)
+    results = [_run(base, part, depths, cls_only) for part in _parts(tokens)]
+    return [torch.cat(pieces) for pieces in zip(*results, strict=True)]
+
+
+def _parts(tokens: Tokens) -> list[Tokens]:
+    starts = tokens.starts.numpy()
+    ids, types = (np.split(each.numpy(), starts[1:]) for each in (tokens.input_ids, tokens.token_type_ids))
+    count = -(-len(tokens.input_ids) // TOKENS_AT_A_TIME)
+    cuts = np.unique(starts * count // len(tokens.input_ids), return_index=True)[1].tolist()
+    return [Tokens.pack(ids[a:b], types[a:b], tokens.pad_id) for a, b in pairwise([*cuts, len(ids)])]
+
+
+def _run(base: Any, tokens: Tokens, depths: Sequence[int], cls_only: bool) -> list[Tensor]:
     embeddings = base.embeddings
     # RoBERTa counts positions from after its padding index.
     positions = tokens.positions + getattr(embeddings, "padding_idx", -1) + 1
@@ -73,13 +90,14 @@ def hidden_states(
     hidden = dropout(
         embeddings.dropout, embeddings.LayerNorm(hidden + embeddings.position_embeddings(positions))
     )
-    real = tokens.pad(torch.ones_like(tokens.positions, dtype=torch.bool))[:, None, None, :]
-    depths, kept = depths or [len(base.encoder.layer)], {}
+    attention, kept = Attention(tokens), {}
     for depth, layer in enumerate(base.encoder.layer[: max(depths)], start=1):
-        queries = hidden[tokens.starts] if cls_only and depth == max(depths) else hidden
-        attended = _attend(layer.attention.self, queries, hidden, tokens, real)
-        hidden = _add_and_norm(layer.attention.output, attended, queries)
-        expanded = layer.intermediate.intermediate_act_fn(linear(layer.intermediate.dense, hidden))
+        if cls_only and depth == max(depths):
+            attended, hidden = attention.first_tokens(layer.attention.self, hidden), hidden[tokens.starts]
+        else:
+            attended = attention(layer.attention.self, hidden)
+        hidden = _add_and_norm(layer.attention.output, attended, hidden)
+        expanded = linear([layer.intermediate.dense], hidden, layer.intermediate.intermediate_act_fn)
         hidden = _add_and_norm(layer.output, expanded, hidden)
         if depth in depths:
             kept[depth] = hidden
@@ -87,40 +105,4 @@ def hidden_states(
 
 
 def _add_and_norm(block: Any, inputs: Tensor, residual: Tensor) -> Tensor:
-    return block.LayerNorm(dropout(block.dropout, linear(block.dense, inputs)) + residual)
-
-
-def _attend(attention: Any, queries: Tensor, hidden: Tensor, tokens: Tokens, real: Tensor) -> Tensor:
-    """Self-attention within each article. `queries` is `hidden`, or its first row of each article."""
-    heads = (attention.num_attention_heads, attention.attention_head_size)
-    query = linear(attention.query, queries).unflatten(-1, heads)
-    key = linear(attention.key, hidden).unflatten(-1, heads)
-    value = linear(attention.value, hidden).unflatten(-1, heads)
-    whole = queries is hidden
-    if hidden.is_cpu and max(tokens.lengths) >= ONE_AT_A_TIME_FROM:
-        articles = zip(
-            query.split(tokens.lengths if whole else 1),
-            key.split(tokens.lengths),
-            value.split(tokens.lengths),
-            strict=True,
-        )
-        mixed = [_mix(attention, q.unsqueeze(0), k.unsqueeze(0), v.unsqueeze(0)) for q, k, v in articles]
-        return torch.cat(mixed, dim=1).squeeze(0).flatten(1)
-    grid = _mix(
-        attention, tokens.pad(query) if whole else query[:, None], tokens.pad(key), tokens.pad(value), real
-    )
-    if not whole:
-        return grid.flatten(1)
-    return grid.flatten(0, 1).index_select(0, tokens.rows * grid.shape[1] + tokens.positions).flatten(1)
-
-
-def _mix(attention: Any, query: Tensor, key: Tensor, value: Tensor, real: Tensor | None = None) -> Tensor:
-    """Scaled dot-product attention on (articles, tokens, heads, size) tensors."""
-    query, key, value = query.transpose(1, 2), key.transpose(1, 2), value.transpose(1, 2)
-    rate = attention.dropout.p if attention.training else 0.0
-    if rate and query.is_cpu:  # the CPU's fused kernel has no dropout
-        scores = (query * attention.attention_head_size**-0.5) @ key.mT
-        if real is not None:
-            scores = scores.masked_fill_(~real, -torch.inf)
-        return dropped_product(attention.dropout, scores.softmax(dim=-1), value).transpose(1, 2)
-    return functional.scaled_dot_product_attention(query, key, value, real, dropout_p=rate).transpose(1, 2)
+    return block.LayerNorm(dropout(block.dropout, linear([block.dense], inputs)) + residual)
