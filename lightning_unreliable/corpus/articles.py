@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lightning_unreliable.corpus.cells import count
+from lightning_unreliable.corpus.outlets import group_outlets, outlet_notes
 from lightning_unreliable.errors import InputError
 from lightning_unreliable.terminal import some
 
@@ -38,6 +39,8 @@ class Corpus:
     """The sites that a table of labels by site lacks or labels twice, the largest first."""
     notes: list[str] = field(default_factory=list, repr=False)
     """The choices that reading made."""
+    outlet_choices: dict[str, str | None] = field(default_factory=dict, repr=False)
+    """The user's joins and partings: the option `outlets`, over those stored in a split that was read."""
     ambiguous_date: str | None = None
     """An example of the dates whose order of day and month stayed unknown."""
 
@@ -59,6 +62,14 @@ class Corpus:
     @cached_property
     def classes(self) -> list[str]:
         return sorted(self.table["label"].unique().drop_null().to_pylist())
+
+    @cached_property
+    def outlets(self) -> dict[str, str]:
+        """The outlet of every site. Sites that are evidently one publisher share theirs."""
+        return group_outlets(self._sites(), self.domains, self.outlet_choices)
+
+    def _sites(self) -> list[str]:
+        return self.table["site"].unique().drop_null().to_pylist()
 
     def __len__(self) -> int:
         return self.table.num_rows
@@ -94,7 +105,7 @@ class Corpus:
         for heading, column in (("classes", "label"), ("parts", "part")):
             if column in self.table.column_names and (counts := count(self.table[column].drop_null())):
                 lines.append(f"{heading}: {_listed(counts)}")
-        lines += self.notes
+        lines += [*self.notes, *outlet_notes(self._sites(), self.domains, self.outlet_choices)]
         for reason, counts in self.left_out.items():
             lines.append(f"left out {sum(counts.values()):,}, {reason}: {_listed(counts)}")
         return "\n  ".join(lines)

@@ -5,7 +5,6 @@ row, so the short columns are settled at the end, and go to a second file.
 """
 
 import json
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -62,10 +61,11 @@ def write_corpus(
     names = ["id", "site", "date", "label", *["part"] * (facts["part"].null_count < len(facts))]
     sites = set(facts["site"].unique().to_pylist())
     about["domains"] = {site: domain for site, domain in about["domains"].items() if site in sites}
-    _note_on_kept(facts, about["domains"], reading)
+    _note_on_kept(facts, reading)
     about |= {
         "fingerprint": identity.fingerprint(*(facts[name] for name in ["text", *names])),
         "synthetic": plan.synthetic,
+        "outlet_choices": plan.outlet_choices,
         "notes": reading.notes,
     }
     facts = facts.select(names).replace_schema_metadata({"corpus": json.dumps(about)})
@@ -186,14 +186,9 @@ def _join_false_and_fake(facts: pa.Table, reading: Reading) -> pa.Table:
     )
 
 
-def _note_on_kept(facts: pa.Table, domains: dict[str, str], reading: Reading) -> None:
+def _note_on_kept(facts: pa.Table, reading: Reading) -> None:
     if 0 < facts["part"].null_count < len(facts):
         reading.note(f"{facts['part'].null_count:,} articles are in no part")
-    sharing = defaultdict(list)
-    for site, domain in domains.items():
-        sharing[domain].append(site)
-    if groups := [" = ".join(sites) for sites in sharing.values() if len(sites) > 1]:
-        reading.note(f"sites with one domain, which --data.site_aliases can merge: {some(groups, 3)}")
 
 
 def _set(table: pa.Table, **columns: Any) -> pa.Table:

@@ -44,8 +44,14 @@ class ReadOptions:
     """The column of site_labels that holds the sites."""
     site_labels_label: str | int | None = None
     """The column of site_labels that holds the labels."""
+    site_labels_cuts: dict[str, float] | None = None
+    """Cuts the scores of site_labels into classes, each given with its lowest score, as in
+    '{unreliable: 0, reliable: 0.6}'."""
     site_aliases: dict[str, str] | None = None
-    """Merges other names of one outlet, as in '{bbc.co.uk: bbc.com}'."""
+    """Renames sites, as in '{nyt: nytimes.com}', so that they match the names in site_labels."""
+    outlets: dict[str, str | None] | None = None
+    """Joins or parts outlets, as in '{motherboard: vice.com, independent.ie: null}': a site joins the one
+    that it is mapped to, and null parts it from the rest. The sites keep their names."""
     date_order: Literal["day_first", "month_first"] | None = None
     """How to read 01/02/2020, where the other dates do not show it."""
     subset: str | None = None

@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -72,7 +72,7 @@ def load_corpus(
         return source
     found = _find(source, options)
     label_files = find_files([options.site_labels]) if options.site_labels else []
-    key = (found.stamp, stamp(label_files), options, labelled, preferred)
+    key = (found.stamp, stamp(label_files), replace(options, outlets=None), labelled, preferred)
 
     def write(text_file: Path, facts_file: Path, scratch: Path) -> None:
         from lightning_unreliable.corpus.build import write_corpus  # a cached corpus needs no parser
@@ -84,6 +84,7 @@ def load_corpus(
         write_corpus(found.name, plan, archives.unpack(label_files, reading), reading, text_file, facts_file)
 
     files, about = cached_corpus(key, write)
+    about["outlet_choices"] |= options.outlets or {}
     corpus = Corpus(files=files, name=found.name, read_with=asdict(options), **about)
     log.info("%s", printable(corpus.summary()))
     return corpus

@@ -135,7 +135,9 @@ class Rows:
         def column(role: str, default: str | None = "") -> pa.Array:
             return cells[role] if role in cells else constant(default or "", rows)
 
-        site = map_distinct(column("site"), self.site_of)
+        site, domain = map_distinct(column("site"), self.site_of), domains_of(column("url"))
+        if "site" in cells:  # a cell that is blank, or names only an archive or shortener, yields to the URL
+            site = pc.coalesce(site, map_distinct(domain, self.site_of))
         if not choice.by_site:
             label, reason = outcomes(
                 column("label", source.label),
@@ -151,7 +153,7 @@ class Rows:
             {
                 **{role: column(role) for role in ("id", "title", "body", "date")},
                 "site": site,
-                "domain": pc.if_else(is_domain, site, domains_of(column("url"))),
+                "domain": pc.if_else(is_domain, site, domain),
                 "label": label,
                 "reason": reason,
                 "part": map_distinct(part, lambda value: PART_NAMES.get(value.lower())),

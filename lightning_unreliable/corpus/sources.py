@@ -68,6 +68,7 @@ class Plan:
     """Tables of labels by site that lie among or beside the articles."""
     synthetic: bool = False
     domains: dict[str, str] = field(default_factory=dict)
+    outlet_choices: dict[str, str | None] = field(default_factory=dict)
 
     def take(self, files: Iterable[File]) -> None:
         taken = set(files)

@@ -34,6 +34,7 @@ def claim(plan: Plan, wanted: formats.Wanted, reading: Reading) -> None:
             plan.take(parts.values())
             plan.synthetic |= bool(manifest["corpus"].get("synthetic"))
             plan.domains |= manifest["corpus"].get("domains", {})
+            plan.outlet_choices |= manifest["corpus"].get("outlet_choices") or {}
             layout = Layout(
                 "a split", codes={"label": {fold_label(name): name for name in manifest["classes"]}}
             )
