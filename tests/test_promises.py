@@ -20,6 +20,7 @@ STAGES = [
     "parsing",
     "tables",
     "storage",
+    "launcher",
     "tracking",
     "corpus",
     "text",
