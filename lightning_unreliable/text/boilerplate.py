@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +10,7 @@ import pyarrow as pa
 
 from lightning_unreliable.tables import take_rows
 from lightning_unreliable.text.sampling import REFERENCE_SAMPLE, SITE_SAMPLE, across_sites, site_samples
-from lightning_unreliable.text.words import Words, in_threads, joined, split_words
+from lightning_unreliable.text.words import Words, in_threads, split_words
 
 LEAST_ARTICLES = 5
 LEAST_SHARE = 0.2
@@ -18,6 +19,7 @@ LEAST_WORDS = 4
 # if other sites all but never use it.
 LONG_PASSAGE_WORDS = 10
 RARE_ELSEWHERE = 0.01
+MOST_VARIANTS = 50
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,23 @@ class Boilerplate:
     """The share of the site's articles that hold any of them."""
 
 
+@dataclass(frozen=True)
+class Passage:
+    """Words that a fifth of a site's articles hold."""
+
+    text: str
+    holders: set[int]
+    """Those articles, by their places in the sample."""
+    is_variant: bool
+    """It is mostly a more common passage, but cut short or continued."""
+    elsewhere: float | None
+    """The share of other sites' articles that hold it, or None if there are too few to tell."""
+
+    @property
+    def is_long(self) -> bool:
+        return self.text.count(" ") + 1 >= LONG_PASSAGE_WORDS
+
+
 def find_boilerplate(articles: pa.Table, rows: np.ndarray | None = None) -> list[Boilerplate]:
     """The boilerplate of each site that has some, from a sample of its articles. Labels are not read.
 
@@ -39,81 +58,106 @@ def find_boilerplate(articles: pa.Table, rows: np.ndarray | None = None) -> list
         rows: The rows to learn from, such as a training part, or one article of each group of copies.
     """
     samples = site_samples(articles, SITE_SAMPLE, rows)
-    texts = articles.select(["title", "body", "site"])
-    reference = take_rows(texts, across_sites(samples, REFERENCE_SAMPLE))
-    reference_sites = reference["site"].to_numpy()
-    reference_grams, reference_rows, _ = _grams(split_words(joined(reference)))
-
-    def examine(site: str) -> Boilerplate:
+    found = []
+    for site, passages in repeated_passages(articles, samples, samples).items():
         size = len(samples[site])
+        own = [
+            p for p in passages if not p.is_variant and (p.is_long or (p.elsewhere or 0) <= RARE_ELSEWHERE)
+        ]
+        if own:
+            shares = {passage.text: len(passage.holders) / size for passage in own}
+            found.append(Boilerplate(site, shares, len(set().union(*(p.holders for p in own))) / size))
+    return found
+
+
+def repeated_passages(
+    articles: pa.Table, samples: dict[str, np.ndarray], compared: dict[str, np.ndarray]
+) -> dict[str, list[Passage]]:
+    """What each site of `samples` repeats, the most common first, and how often the sites of `compared` use it."""
+    texts = articles.select(["title", "body", "site"])
+    reference = take_rows(texts, across_sites(compared, REFERENCE_SAMPLE))
+    reference_sites = reference["site"].to_numpy()
+    reference_grams, reference_rows, _ = _grams(_words(reference))
+
+    def examine(site: str) -> list[Passage]:
         others = reference_sites != site
 
-        def rare_elsewhere(grams: np.ndarray) -> bool:
+        def elsewhere(grams: np.ndarray) -> float | None:
             holders = set.intersection(*(set(reference_rows[_span(reference_grams, gram)]) for gram in grams))
-            return bool(others[list(holders)].sum() <= RARE_ELSEWHERE * others.sum())
+            return (
+                float(others[list(holders)].sum() / others.sum()) if others.sum() >= LEAST_ARTICLES else None
+            )
 
-        words = split_words(joined(take_rows(texts, samples[site])))
-        found = {
-            passage: holders
-            for passage, (grams, holders) in _repeated(words, max(LEAST_ARTICLES, LEAST_SHARE * size)).items()
-            if passage.count(" ") + 1 >= LONG_PASSAGE_WORDS or rare_elsewhere(grams)
-        }
-        shares = {passage: len(holders) / size for passage, holders in found.items()}
-        return Boilerplate(site, shares, len(set().union(*found.values())) / size)
+        least = max(LEAST_ARTICLES, LEAST_SHARE * len(samples[site]))
+        found = _repeated(_words(take_rows(texts, samples[site])), least, elsewhere)
+        return sorted(found, key=lambda passage: (-len(passage.holders), -len(passage.text), passage.text))
 
     sites = [site for site, sample in samples.items() if len(sample) >= LEAST_ARTICLES]
-    return [found for found in in_threads(examine, sites, "finding boilerplate") if found.passages]
+    return dict(zip(sites, in_threads(examine, sites, "finding boilerplate"), strict=True))
 
 
-def passage_pattern(passage: str) -> re.Pattern[str]:
+def passage_pattern(passage: str, sharp_s: bool = True) -> re.Pattern[str]:
     """Matches a passage as it was written, with any letter case and punctuation.
 
     >>> passage_pattern("don t miss our news").sub("", "It rained. Don't miss OUR news")
     'It rained. '
     """
     words = r"[\W_]*".join(map(re.escape, passage.split()))
+    if sharp_s:  # normalised words spell it as ss
+        words = words.replace("ss", "(?:ss|ß)")
     return re.compile(rf"(?<![a-z0-9]){words}(?![a-z0-9])", re.IGNORECASE)
 
 
+def _words(articles: pa.Table) -> Words:
+    """Title, body, title, body: as separate texts, so that no passage runs from one into the other."""
+    fields = [articles[name].cast(pa.large_string()).combine_chunks() for name in ("title", "body")]
+    return split_words(pa.concat_arrays(fields).take(np.arange(2 * len(articles)).reshape(2, -1).T.ravel()))
+
+
 def _grams(words: Words) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The hash, text and position of each run of `LEAST_WORDS` words, ordered by hash and then by text."""
+    """The hash, article and position of each run of `LEAST_WORDS` words, ordered by hash and then by article."""
     texts = np.repeat(np.arange(len(words.lengths)), words.lengths)
     positions = np.flatnonzero(np.arange(len(texts)) + LEAST_WORDS <= words.offsets[1:][texts])
     grams = words.ngrams(LEAST_WORDS)[positions]
     order = np.argsort(grams, kind="stable")
-    return grams[order], texts[positions[order]], positions[order]
+    return grams[order], texts[positions[order]] // 2, positions[order]
 
 
 def _span(grams: np.ndarray, gram: np.uint64) -> slice:
     return slice(grams.searchsorted(gram, "left"), grams.searchsorted(gram, "right"))
 
 
-def _repeated(words: Words, least: float) -> dict[str, tuple[np.ndarray, set[int]]]:
-    """The longest passages that at least `least` texts hold, each with its n-grams and those texts."""
-    grams, texts, positions = _grams(words)
+def _repeated(
+    words: Words, least: float, elsewhere: Callable[[np.ndarray], float | None]
+) -> Iterator[Passage]:
+    """The longest passages that at least `least` articles hold."""
+    grams, articles, positions = _grams(words)
     if not len(grams):
-        return {}
+        return
     new_gram = np.append(True, grams[1:] != grams[:-1])
     numbers = np.cumsum(new_gram) - 1
-    holders = np.bincount(numbers, new_gram | np.append(True, texts[1:] != texts[:-1]))
+    holders = np.bincount(numbers, new_gram | np.append(True, articles[1:] != articles[:-1]))
     frequent = np.sort(positions[holders[numbers] >= least])
 
     # Frequent n-grams that follow each other are one passage. What stands beside a passage can lengthen it in
-    # some texts, so the commonest form stands for the others.
+    # some texts, and a short body can end inside it, so the commonest form stands for the others.
     hashes = words.ngrams(LEAST_WORDS)
     runs = np.split(frequent, np.flatnonzero(np.diff(frequent) > 1) + 1) if len(frequent) else []
     forms = Counter(hashes[run].tobytes() for run in runs)
     examples = {hashes[run].tobytes(): run for run in runs}
-    found, taken = {}, set[int]()
+    taken, variants = set[int](), 0
     for form in sorted(forms, key=lambda form: (-forms[form], -len(form), form)):
         run = examples[form]
         own = set(hashes[run].tolist())
-        if 2 * len(own & taken) > len(own):
+        is_variant = 2 * len(own & taken) > len(own)
+        if is_variant and variants == MOST_VARIANTS:
             continue
-        starts = positions[_span(grams, hashes[run[0]])]
-        starts = starts[[hashes[start : start + len(run)].tobytes() == form for start in starts]]
-        holding = set((np.searchsorted(words.offsets, starts, "right") - 1).tolist())
+        first = _span(grams, hashes[run[0]])
+        whole = [hashes[start : start + len(run)].tobytes() == form for start in positions[first]]
+        holding = set(articles[first][whole].tolist())
         if len(holding) >= least:
-            taken |= own
-            found[words.phrase(run[0], run[-1] + LEAST_WORDS)] = (hashes[run], holding)
-    return dict(sorted(found.items(), key=lambda item: (-len(item[1][1]), -len(item[0]), item[0])))
+            taken |= set() if is_variant else own
+            variants += is_variant
+            yield Passage(
+                words.phrase(run[0], run[-1] + LEAST_WORDS), holding, is_variant, elsewhere(hashes[run])
+            )
