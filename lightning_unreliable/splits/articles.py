@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from lightning_unreliable.corpus import PARTS, Corpus
 from lightning_unreliable.corpus.cells import Column
-from lightning_unreliable.corpus.outlets import group_outlets, outlet_column
+from lightning_unreliable.corpus.outlets import outlet_column
 from lightning_unreliable.errors import InputError, option
 from lightning_unreliable.text.copies import copy_groups
 
@@ -37,7 +37,7 @@ class Articles:
         self.rows = pc.sort_indices(table["id"]).to_numpy().astype(np.int64)
         self.label = codes(table["label"], self.classes)[self.rows]
         self.site = codes(table["site"], self.site_names)[self.rows]
-        self.outlet_of = group_outlets(self.site_names, corpus.domains, corpus.read_with.get("outlets"))
+        self.outlet_of = corpus.outlets
         self.outlet_names = sorted({self.outlet_of[site] for site in self.site_names})
         self.outlet = codes(outlet_column(table["site"], self.outlet_of), self.outlet_names)[self.rows]
         self.day = table["date"].to_numpy().astype("datetime64[D]")[self.rows]

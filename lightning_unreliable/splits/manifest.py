@@ -32,7 +32,7 @@ def describe(assignment: Assignment, strategy: str, seed: int, options: dict[str
             "left_out": corpus.left_out,
             "domains": dict(sorted(corpus.domains.items())),
             "outlets": {site: outlet for site, outlet in outlets.items() if sizes[outlet] > 1},
-            "outlet_choices": corpus.read_with.get("outlets") or {},
+            "outlet_choices": corpus.outlet_choices,
         },
         "classes": assignment.articles.classes,
         "options": options,
