@@ -30,7 +30,8 @@ def native_bf16(device: torch.device | str) -> bool:
 def linear(layers: Sequence[nn.Linear], inputs: Tensor, activation: Callable | None = None) -> Tensor:
     """The outputs of linear layers for one matrix, side by side, from a single product."""
     device = inputs.device.type
-    dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else layers[0].weight.dtype
+    mixed = torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device)
+    dtype = torch.get_autocast_dtype(device) if mixed else layers[0].weight.dtype
     inputs, bias = inputs.to(dtype), _joined([layer.bias for layer in layers], dtype)
     onednn = (
         inputs.is_cpu

@@ -1,0 +1,37 @@
+"""What makes a training step faster outside the network."""
+
+import ctypes
+import platform
+
+import torch
+from torch.optim import Optimizer
+
+# The numbers of two settings in glibc's malloc.h.
+M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
+
+
+def keep_freed_memory(keep: bool) -> None:
+    """Have the process keep the memory that it frees, or go back to returning it to the system.
+
+    A step on the CPU frees its gradients and activations, and the next needs as much again. If glibc returns that
+    memory in between, having it mapped and zeroed anew is a sixth of a step.
+    """
+    if platform.libc_ver()[0] != "glibc":
+        return
+    libc = ctypes.CDLL(None)
+    # Without `keep`, these are the values that glibc itself arrives at in a process with large tensors.
+    libc.mallopt(M_TRIM_THRESHOLD, -1 if keep else 2**26)
+    libc.mallopt(M_MMAP_MAX, 0 if keep else 2**16)
+    if not keep:
+        libc.malloc_trim(0)
+
+
+def clip_gradient_norm(optimizer: Optimizer, limit: float) -> None:
+    """`clip_grad_norm_` for an optimizer's next step. Call it before each step."""
+    weights = [each for group in optimizer.param_groups for each in group["params"] if each.grad is not None]
+    norm = torch.nn.utils.get_total_norm([each.grad for each in weights])
+    if norm.is_cpu and getattr(optimizer, "_step_supports_amp_scaling", False):
+        # A fused optimizer divides by this as it reads each gradient, which saves a pass over all of them.
+        optimizer.grad_scale = ((norm.float() + 1e-6) / limit).clamp(min=1)  # type: ignore[attr-defined]
+    else:
+        torch.nn.utils.clip_grads_with_norm_(weights, limit, norm)
