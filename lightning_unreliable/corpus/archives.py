@@ -42,6 +42,7 @@ class Allowance:
     """How many bytes one packed file may still expand to, with all that is nested in it."""
 
     file: File
+    remedy: str = "unpack it yourself and give the result"
     used: int = 0
 
     def __post_init__(self) -> None:
@@ -51,7 +52,7 @@ class Allowance:
         if self.used + size > self.limit:
             raise InputError(
                 f"{self.file.name} expands to more than {self.limit >> 20:,} MB, over {EXPANSION_RATIO} times "
-                "its size, which is the limit. If you trust it, unpack it yourself and give the result."
+                f"its size, which is the limit. If you trust it, {self.remedy}."
             )
 
     def spend(self, size: int) -> None:
@@ -95,7 +96,8 @@ def _unpacked(file: File, reading: Reading, allowance: Allowance, depth: int) ->
     for name, size, stream in _members(file):
         allowance.spend(BLOCK_BYTES)
         allowance.check(size)
-        member = File(str(reading.scratch_file()), name, file.named and not name.startswith(f"{file.name}/"))
+        is_named = file.named and not name.startswith(f"{file.name}/")
+        member = File(str(reading.scratch_file()), name, is_named, file.part)
         if stream is None:
             yield member
             continue

@@ -1,22 +1,25 @@
 """The corpus: one table of articles, and what was left out of it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from lightning_unreliable.corpus.cells import count
 from lightning_unreliable.corpus.outlets import group_outlets, outlet_notes
-from lightning_unreliable.errors import InputError
+from lightning_unreliable.errors import InputError, option
 from lightning_unreliable.terminal import some
 
 if TYPE_CHECKING:
     import datasets
 
 PARTS = ("train", "val", "test", "seen")
+POSITION = "position"  # in the cache only: where an article stood among all the rows that were read
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -27,6 +30,8 @@ class Corpus:
     """The Arrow files in the cache, row for row: the titles and bodies, and the other columns."""
     read_with: dict[str, Any] = field(repr=False)
     """The reading options."""
+    reread: Callable[[np.ndarray, bool], pa.Table] | None = field(default=None, repr=False)
+    """Reads the source again, for `originals`."""
     name: str
     fingerprint: str
     """A digest of the articles, whatever their order and wherever their files lie."""
@@ -49,7 +54,17 @@ class Corpus:
         """The articles as a memory-mapped Arrow table."""
         text, facts = (pa.ipc.open_stream(pa.memory_map(str(file))).read_all() for file in self.files)
         table = facts.add_column(1, "title", text["title"]).add_column(2, "body", text["body"])
-        return table.replace_schema_metadata()
+        return table.drop_columns(POSITION).replace_schema_metadata()
+
+    def originals(self, text: bool = True) -> pa.Table:
+        """Row for row, all of the source's own columns, with `source_file` and `source_row` (from 1).
+
+        This reads the source again, into memory. With `text=False`, its titles and bodies are left out.
+        """
+        if self.reread is None:
+            raise InputError(f"{self.name} was read by another process. Read it again with read_corpus.")
+        facts = pa.ipc.open_stream(pa.memory_map(str(self.files[1]))).read_all()
+        return self.reread(facts[POSITION].to_numpy(), text)
 
     @cached_property
     def articles(self) -> "datasets.Dataset":
@@ -76,18 +91,20 @@ class Corpus:
 
     def __getstate__(self) -> dict[str, Any]:
         """Another process maps the file again, and is sent no text."""
-        return {name: value for name, value in vars(self).items() if name not in ("table", "articles")}
+        return {
+            name: value for name, value in vars(self).items() if name not in ("table", "articles", "reread")
+        }
 
     def require_dates(self) -> None:
         """Raise `InputError` unless the articles can be put in order of time."""
         if self.ambiguous_date:
             raise InputError(
                 f"{self.name}: dates such as {self.ambiguous_date} can have the day or the month first, and "
-                "the other dates do not settle it. Give --data.date_order day_first or month_first."
+                f"the other dates do not settle it. Give {option('date_order')} day_first or month_first."
             )
         if self.table["date"].null_count == len(self):
             raise InputError(
-                f"{self.name}: no article has a date. Name the column of dates with --data.columns.date, "
+                f"{self.name}: no article has a date. Name the column of dates with {option('columns.date')}, "
                 "or choose a strategy that needs none."
             )
 

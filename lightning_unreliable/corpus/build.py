@@ -15,19 +15,20 @@ import pyarrow.compute as pc
 from tqdm import tqdm
 
 from lightning_unreliable.corpus import identity
-from lightning_unreliable.corpus.cells import count, map_distinct, whole
+from lightning_unreliable.corpus.articles import POSITION
+from lightning_unreliable.corpus.cells import count, map_distinct, whole, with_columns
 from lightning_unreliable.corpus.context import Reading
 from lightning_unreliable.corpus.dates import parse_dates
 from lightning_unreliable.corpus.files import File
 from lightning_unreliable.corpus.rows import PENDING, Rows
 from lightning_unreliable.corpus.sources import Plan
-from lightning_unreliable.errors import InputError
+from lightning_unreliable.errors import InputError, option
 from lightning_unreliable.terminal import some
 
 TEXT = pa.schema({"title": pa.string(), "body": pa.string()})
 LEAST_BATCH_ROWS = 128
 NO_TEXT = "no title or body"
-REPEATED = "in a file that only repeats others"
+REPEATED = "in a file that repeats others"
 
 
 def write_corpus(
@@ -37,7 +38,7 @@ def write_corpus(
     spool = reading.scratch_file()
     facts = _write_text(name, reader, spool)
     if reading.options.subset is not None and not reading.picked_subset:
-        raise InputError(f"{name} has no subsets to choose from. Leave --data.subset out.")
+        raise InputError(f"{name} has no subsets to choose from. Leave {option('subset')} out.")
     facts, about = _settle(facts, reader)
     keep = _kept(facts, reading.labelled)
     about["left_out"] = _left_out(facts.filter(pc.invert(keep)))
@@ -56,8 +57,8 @@ def write_corpus(
     else:
         spool.replace(text_file)
 
-    facts = facts.filter(keep)
-    facts = _set(facts, label=pc.if_else(facts["reason"].is_null(), facts["label"], None))
+    facts = facts.append_column(POSITION, pa.array(np.arange(len(facts)))).filter(keep)
+    facts = with_columns(facts, label=pc.if_else(facts["reason"].is_null(), facts["label"], None))
     names = ["id", "site", "date", "label", *["part"] * (facts["part"].null_count < len(facts))]
     sites = set(facts["site"].unique().to_pylist())
     about["domains"] = {site: domain for site, domain in about["domains"].items() if site in sites}
@@ -68,7 +69,7 @@ def write_corpus(
         "outlet_choices": plan.outlet_choices,
         "notes": reading.notes,
     }
-    facts = facts.select(names).replace_schema_metadata({"corpus": json.dumps(about)})
+    facts = facts.select([*names, POSITION]).replace_schema_metadata({"corpus": json.dumps(about)})
     _write(facts_file, facts.schema, [facts])
 
 
@@ -85,7 +86,7 @@ def _write_text(name: str, reader: Rows, spool: Path) -> pa.Table:
                 digests = identity.digests(rows["title"], rows["body"])
                 extra = {"text": digests, "written": written, "source": np.full(len(rows), number, np.int32)}
                 # Copied, since one buffer shared with the parser's batch would keep all its text in memory.
-                facts.append(_set(rows.drop_columns(TEXT.names), **extra).take(np.arange(len(rows))))
+                facts.append(with_columns(rows.drop_columns(TEXT.names), **extra).take(np.arange(len(rows))))
                 texts = rows.select(TEXT.names)
                 yield texts.filter(written) if written.false_count else texts  # filtering copies
                 progress.update(len(rows))
@@ -104,7 +105,7 @@ def _settle(facts: pa.Table, reader: Rows) -> tuple[pa.Table, dict[str, Any]]:
     if reader.site_labels is not None:
         pending = pc.equal(facts["reason"], PENDING).fill_null(False)
         label, reason = reader.labels_of_sites(whole(facts["site"]), domains)
-        facts = _set(
+        facts = with_columns(
             facts,
             label=pc.if_else(pending, label, facts["label"]),
             reason=pc.if_else(pending, reason, facts["reason"]),
@@ -124,20 +125,17 @@ def _settle(facts: pa.Table, reader: Rows) -> tuple[pa.Table, dict[str, Any]]:
         examples = sorted(facts["date"].filter(dates.impossible).unique().to_pylist())
         shown = some((example[:40] for example in examples), 3)
         reading.note(f"impossible dates, made null: {dates.impossible.true_count:,} ({shown})")
-    facts = _set(facts, date=dates.days)
+    facts = with_columns(facts, date=dates.days)
 
-    repeats = identity.repeated_sources(facts)
-    if len(repeats):
-        reading.note(
-            f"only repeats of other files: {some(Path(plan.sources[at].name).name for at in repeats)}"
-        )
-    is_original = pa.array(~np.isin(facts["source"].to_numpy(), repeats))
+    is_original = pa.array(~identity.repeated_rows(facts))
+    if repeats := facts["source"].filter(pc.invert(is_original)).unique().to_pylist():
+        reading.note(f"repeats of other files: {some(Path(plan.sources[at].name).name for at in repeats)}")
     ids, replaced = identity.unique_ids(facts.filter(is_original))
     if replaced:
         reading.note(
             f"{replaced:,} articles share their id with another, and got one made from their content"
         )
-    facts = _set(
+    facts = with_columns(
         facts,
         id=pc.replace_with_mask(whole(facts["id"]), is_original, ids),
         reason=pc.if_else(is_original, facts["reason"], REPEATED),
@@ -181,7 +179,7 @@ def _join_false_and_fake(facts: pa.Table, reading: Reading) -> pa.Table:
     if fake & false or not true >= fake | false:
         return facts
     reading.note("labels: false is fake, as no file uses both words")
-    return _set(
+    return with_columns(
         facts, label=map_distinct(facts["label"], lambda label: "fake" if label == "false" else label)
     )
 
@@ -189,10 +187,15 @@ def _join_false_and_fake(facts: pa.Table, reading: Reading) -> pa.Table:
 def _note_on_kept(facts: pa.Table, reading: Reading) -> None:
     if 0 < facts["part"].null_count < len(facts):
         reading.note(f"{facts['part'].null_count:,} articles are in no part")
-
-
-def _set(table: pa.Table, **columns: Any) -> pa.Table:
-    return pa.table(dict(zip(table.column_names, table.columns, strict=True)) | columns)
+    sizes = count(facts["label"].drop_null())
+    undated = count(facts["label"].filter(facts["date"].is_null()).drop_null())
+    for label, own in undated.items():
+        others, other_size = sum(undated.values()) - own, sum(sizes.values()) - sizes[label]
+        if own > max(others, 1) and other_size and own / sizes[label] >= 2 * others / other_size:
+            reading.note(
+                f"{own:,} of the {own + others:,} articles without a date are {label}, so a split by time "
+                f"leaves out {own / sizes[label]:.0%} of that class and {others / other_size:.0%} of the rest"
+            )
 
 
 def _filtered(spool: Path, keep: pa.Array) -> Iterator[pa.Table]:

@@ -2,14 +2,16 @@
 
 import json
 import shutil
-from collections.abc import Callable
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import xxhash
 
-from lightning_unreliable.storage import cache_folder, cached_table, write_cached
+from lightning_unreliable.storage import cache_folder, cached_table, write_cached, writing
 
 
 def cached_corpus(
@@ -22,19 +24,30 @@ def cached_corpus(
     def build(missing: Path, draft: Path) -> None:
         """One pass makes both files, whichever was missing or damaged."""
         # The lock on `missing` makes this folder ours, with whatever a killed process left in it.
-        scratch = missing.with_suffix(".scratch")
-        shutil.rmtree(scratch, ignore_errors=True)
-        scratch.mkdir()
-        try:
+        with _temporary(missing.with_suffix(".scratch")) as scratch:
             write(scratch / files[0].name, scratch / files[1].name, scratch)
             (scratch / missing.name).replace(draft)
             for file in set(files) - {missing}:
                 write_cached(file, (scratch / file.name).replace)
-        finally:
-            shutil.rmtree(scratch, ignore_errors=True)
 
     _, facts = (cached_table(file, partial(build, file)) for file in files)
     return files, json.loads(facts.schema.metadata[b"corpus"])
+
+
+def scratch_folder() -> AbstractContextManager[Path]:
+    """In the cache, which has room for an unpacked corpus where the system's temporary folder may not."""
+    return _temporary(cache_folder("scratch") / uuid.uuid4().hex)
+
+
+@contextmanager
+def _temporary(folder: Path) -> Iterator[Path]:
+    shutil.rmtree(folder, ignore_errors=True)
+    with writing(folder):
+        folder.mkdir()
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 @cache

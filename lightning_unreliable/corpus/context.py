@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from lightning_unreliable.corpus.options import Columns, ReadOptions
-from lightning_unreliable.errors import InputError
+from lightning_unreliable.errors import InputError, option
 from lightning_unreliable.terminal import some
 
 BATCH_ROWS = 2048
@@ -50,4 +50,4 @@ def pick(subset: str, names: Sequence[str], where: str) -> str:
     for name in names:
         if name.casefold() == subset.casefold():
             return name
-    raise InputError(f"{where} has no subset {subset}. Give --data.subset one of: {some(names, 20)}.")
+    raise InputError(f"{where} has no subset {subset}. Give {option('subset')} one of: {some(names, 20)}.")

@@ -1,6 +1,7 @@
 """A column of dates, however they were written."""
 
 import re
+import zlib
 from dataclasses import dataclass
 from datetime import date
 
@@ -12,11 +13,17 @@ import pyarrow.compute as pc
 from lightning_unreliable.corpus.cells import Column, whole
 
 EARLIEST = date(1800, 1, 1)
+# Trying every language is slow, so after this many failures in a row a column is taken to hold no more dates.
+MOST_FAILURES = 30
 
 # An article's day is the one written beside it, so the time and its zone are dropped, not converted.
 _TIME = (
-    r"(?i)(?:^|T|\s|\sat\s)\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?(?:\s?[ap]\.?m\b\.?)?"
+    r"(?i)(?:^|T|\s|\s(?:at|[aà]s?|a las?|um|alle|om)\s)\d{1,2}[:h]\d\d(?::\d\d(?:[.,]\d+)?)?(?:\s?[ap]\.?m\b\.?)?"
     r"(?:\s?(?:Z|UTC|[A-Z]{1,3}T)\b)?(?:\s?[+-]\d\d:?(?:\d\d)?)?"
+)
+# 202003041230 and 20200304T123000Z. As milliseconds, the first would be a day in 1976.
+_COMPACT = (
+    r"^((?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01]))T?[0-2]\d(?:[0-5]\d){1,2}(?:Z|[+-][\d:]+)?$"
 )
 _NUMBER = r"^\d{5,19}(?:\.\d*)?$"
 _TWO_ORDERS = re.compile(r"(?<![\d./-])(\d{1,2})[./ -] ?(\d{1,2})[./ -] ?(\d{4}|\d\d)(?!\d)")
@@ -46,7 +53,8 @@ def parse_dates(column: Column, order: str | None = None) -> Dates:
     [datetime.date(2020, 2, 1), datetime.date(2020, 2, 13), None]
     """
     # With the time of day gone, a million dates are a few thousand distinct ones.
-    encoded = _spell_numbers(pc.replace_substring_regex(whole(column), _TIME, " ")).dictionary_encode()
+    text = pc.replace_substring_regex(whole(column), _COMPACT, r"\1")
+    encoded = _spell_numbers(pc.replace_substring_regex(text, _TIME, " ")).dictionary_encode()
     values = [value.strip(" ,") for value in encoded.dictionary.to_pylist()]
     triples = {value: match.groups() for value in values if (match := _TWO_ORDERS.search(value))}
     pairs = {value: (int(first), int(second)) for value, (first, second, _) in triples.items()}
@@ -68,6 +76,9 @@ def parse_dates(column: Column, order: str | None = None) -> Dates:
 
     stamps = pd.to_datetime(list(map(month_first, values)), format="mixed", errors="coerce", utc=True)
     days = stamps.tz_localize(None).to_numpy().astype("datetime64[D]")
+    foreign = _in_any_language({values[at] for at in np.flatnonzero(np.isnat(days))} - triples.keys())
+    for at, value in enumerate(values):
+        days[at] = foreign.get(value, days[at])
     possible = (days >= np.datetime64(EARLIEST)) & (days < np.datetime64(str(date.today().year + 2)))
     written = np.array(
         [
@@ -82,6 +93,28 @@ def parse_dates(column: Column, order: str | None = None) -> Dates:
         order=order if pairs else None,
         ambiguous=min(undecided, default=None),
     )
+
+
+def _in_any_language(values: set[str]) -> dict[str, date]:
+    """The dates among `values` that have a year and the name of a month, as in 4 de marzo de 2020."""
+    worded = [
+        value
+        for value in values
+        if len(value) <= 64 and re.search(r"(?<!\d)\d{4}(?!\d)", value) and re.search(r"[^\W\d]", value)
+    ]
+    if not worded:
+        return {}
+    from dateparser import DateDataParser
+
+    parser = DateDataParser(settings={"STRICT_PARSING": True, "PARSERS": ["absolute-time"]})
+    found, failures = {}, 0
+    # In an order that mixes them, and that is the same however the rows are sorted.
+    for value in sorted(worded, key=lambda value: zlib.crc32(value.encode())):
+        if moment := parser.get_date_data(value).date_obj:
+            found[value], failures = moment.date(), 0
+        elif (failures := failures + 1) == MOST_FAILURES:
+            break
+    return found
 
 
 def _spell_numbers(text: pa.Array) -> pa.Array:

@@ -1,17 +1,27 @@
 """The files that a path, folder or glob stands for, and whether they have changed."""
 
+import atexit
 import glob
 import os
+import re
+import shutil
+import sys
+import uuid
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TextIO
 
 import xxhash
 
 from lightning_unreliable.errors import InputError
+from lightning_unreliable.storage import cache_folder, writing
 
 # Up to this size in all, the files' content is hashed besides their times.
 HASHED_BYTES = 64 << 20
+STDIN, STDIN_NAME = "-", "standard input"
+# How its first bytes show the format of standard input. Anything else is a table of text, or plain text.
+_STARTS = {rb"PAR1": ".parquet", rb"ARROW1": ".arrow", rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"': ".json"}
 
 
 class File(NamedTuple):
@@ -23,6 +33,8 @@ class File(NamedTuple):
     """What the user calls it, as in news.zip/train.csv. An empty folder's name ends in a slash."""
     named: bool = False
     """Whether the user gave this very file, and not a folder or glob that holds it."""
+    part: str | None = None
+    """The part that a dataset's card puts it in."""
 
     @property
     def basename(self) -> str:
@@ -56,6 +68,27 @@ def find_files(paths: Sequence[str]) -> list[File]:
             for file in _walk(real, name, set()) if match.is_dir() else [File(real, name, exists)]:
                 found.setdefault(file.path, file)
     return sorted(found.values(), key=lambda file: file.name)
+
+
+def standard_input() -> File:
+    return _spooled(sys.stdin)
+
+
+@cache
+def _spooled(stream: TextIO) -> File:
+    """A copy that lasts as long as the process, since a stream can be read only once."""
+    path = cache_folder("scratch") / uuid.uuid4().hex
+    atexit.register(path.unlink, missing_ok=True)
+    with writing(path), path.open("w+b") as copy:
+        shutil.copyfileobj(stream.buffer, copy)
+        copy.seek(0)
+        start = copy.read(1024)
+    if not start:
+        raise InputError(
+            "Standard input is empty. Pipe in the text of an article or a table, or give a path."
+        )
+    suffix = next((suffix for pattern, suffix in _STARTS.items() if re.match(pattern, start)), ".txt")
+    return File(str(path), STDIN_NAME + suffix, named=True)
 
 
 def _walk(path: str, name: str, visited: set[str]) -> Iterator[File]:

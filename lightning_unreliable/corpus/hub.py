@@ -1,14 +1,16 @@
 """Datasets on the Hugging Face Hub. Only their tables are fetched, and none of their code runs."""
 
+import glob
 import re
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
-from lightning_unreliable.corpus import archives, formats
-from lightning_unreliable.corpus.context import pick
+import pyarrow as pa
+
+from lightning_unreliable.corpus import archives, cards, formats
 from lightning_unreliable.corpus.files import File
 from lightning_unreliable.errors import InputError
-from lightning_unreliable.terminal import some
+from lightning_unreliable.storage import cache_folder, cached_table
 
 PREFIX = "hf://datasets/"
 _SUFFIXES = {*formats.READERS, *archives.SUFFIXES}
@@ -26,11 +28,11 @@ def is_hub_name(path: str) -> bool:
 def download(name: str, subset: str | None) -> list[File]:
     """The tables of one configuration, from the Hub's own cache if they are there."""
     import huggingface_hub
-    from huggingface_hub.utils import filter_repo_objects
 
     repository = name.removeprefix(PREFIX)
 
-    def fetch(patterns: list[str]) -> Path:
+    def fetch(paths: Iterable[str]) -> Path:
+        patterns = list(map(glob.escape, paths))
         try:
             return Path(
                 huggingface_hub.snapshot_download(repository, repo_type="dataset", allow_patterns=patterns)
@@ -41,32 +43,26 @@ def download(name: str, subset: str | None) -> list[File]:
                 f"{str(error).strip().splitlines()[0].rstrip('.')}. Check the name, the connection and `hf auth login`."
             ) from error
 
-    card = fetch(["README.md"]) / "README.md"
-    metadata = (huggingface_hub.metadata_load(card) if card.exists() else None) or {}
-    patterns = _patterns(name, metadata.get("configs") or [], subset)
-    folder = fetch(patterns)
-    # The snapshot also holds what was fetched before for other configurations.
-    present = [path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()]
-    wanted = sorted(filter_repo_objects(present, allow_patterns=patterns))
-    return [File(str((folder / path).resolve()), f"{repository}/{path}") for path in wanted]
+    folder = fetch([cards.CARD])
+    # Kept, so that a read without the network takes the same files, and misses none in silence.
+    listing = cache_folder("hub") / f"{repository.replace('/', '--')}-{folder.name}.arrow"
 
+    def list_files(draft: Path) -> None:
+        try:
+            paths = huggingface_hub.HfApi().list_repo_files(
+                repository, repo_type="dataset", revision=folder.name
+            )
+        except Exception as error:
+            raise InputError(
+                f"The files of {name} could not be listed on the Hugging Face Hub. Connect once, or give the "
+                f"folder of its download: {folder}."
+            ) from error
+        table = pa.table({"path": pa.array(paths, pa.string())})
+        with pa.ipc.new_stream(str(draft), table.schema) as writer:
+            writer.write_table(table)
 
-def _patterns(name: str, configs: list[dict[str, Any]], subset: str | None) -> list[str]:
-    """The files of a configuration, as the dataset's card lists them."""
-    by_name = {str(config.get("config_name")): config for config in configs} or {"default": {}}
-    defaults = [key for key, config in by_name.items() if config.get("default") or key == "default"]
-    if subset is None and not defaults and len(by_name) > 1:
-        raise InputError(
-            f"{name} has several configurations. Give --data.subset one of: {some(by_name, 20)}."
-        )
-    config = by_name[pick(subset or [*defaults, *by_name][0], list(by_name), name)]
-    paths = [
-        path
-        for entry in _as_list(config.get("data_files") or [f"*{suffix}" for suffix in sorted(_SUFFIXES)])
-        for path in _as_list(entry["path"] if isinstance(entry, dict) else entry)
-    ]
-    return [Path(config.get("data_dir", ""), path).as_posix() for path in paths]
-
-
-def _as_list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]
+    present = cached_table(listing, list_files)["path"].to_pylist()
+    parts = cards.resolve(name, cards.configs_in(folder / cards.CARD), subset, present)
+    wanted = sorted(path for path in parts if File(path, path).suffix in _SUFFIXES)
+    folder = fetch([cards.CARD, *wanted])
+    return [File(str((folder / path).resolve()), f"{repository}/{path}", part=parts[path]) for path in wanted]

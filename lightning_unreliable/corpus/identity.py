@@ -9,6 +9,7 @@ import xxhash
 
 from lightning_unreliable.corpus.cells import Column, whole
 from lightning_unreliable.corpus.context import BATCH_ROWS
+from lightning_unreliable.corpus.labels import UNLABELLED_FILE
 
 
 def digests(*columns: Column) -> np.ndarray:
@@ -58,13 +59,37 @@ def unique_ids(rows: pa.Table) -> tuple[pa.Array, int]:
     )
 
 
-def repeated_sources(rows: pa.Table) -> np.ndarray:
-    """The sources whose every row is also in a larger or earlier one, as in a table saved in two formats."""
+def repeated_rows(rows: pa.Table) -> np.ndarray:
+    """Whether each row is there only because the corpus was given twice.
+
+    That is a file whose every row is also in a larger or earlier one, as when a table was saved in two
+    formats, or the rows of a whole corpus that lies beside its own pieces.
+    """
     source = rows["source"].to_numpy()
     sizes = np.bincount(source)
     if np.count_nonzero(sizes) < 2:
-        return np.array([], int)
+        return np.zeros(len(rows), bool)
     content = digests(*(rows[name] for name in ("text", "id", "site", "date", "label", "part")))
     order = np.lexsort((source, -sizes[source]))
     _, first = np.unique(content[order], return_index=True)
-    return np.setdiff1d(np.flatnonzero(sizes), source[order[first]])
+    repeated = ~np.isin(source, source[order[first]])
+    return repeated | _also_in_pieces(rows, ~repeated)
+
+
+def _also_in_pieces(rows: pa.Table, counts: np.ndarray) -> np.ndarray:
+    """The rows of all.csv that train.csv and test.csv hold too. The pieces stay, as their names say more.
+
+    Only the text is compared, since pieces are often numbered or labelled anew. A file that has a part is
+    never the whole: test articles that are also in train.csv are a leak, which must stay in sight.
+    """
+    source, text = rows["source"].to_numpy(), rows["text"].to_numpy()
+    counts = counts & pc.not_equal(rows["reason"].fill_null(""), UNLABELLED_FILE).to_numpy()
+    sizes = np.bincount(source, counts)
+    has_part = np.bincount(source, rows["part"].is_valid().to_numpy()) > 0
+    in_whole = counts & (source == np.argmax(sizes * ~has_part)) & ~has_part[source]
+    shared = np.bincount(source, counts & ~in_whole & np.isin(text, text[in_whole]))
+    is_piece = (sizes > 0) & (shared >= 0.9 * sizes)
+    covered = in_whole & np.isin(text, text[counts & is_piece[source]])
+    are_pieces = is_piece.sum() > 1 or (is_piece & has_part).any()
+    make_it_up = covered.sum() > in_whole.sum() / 2 and sizes[is_piece].sum() < 1.5 * in_whole.sum()
+    return covered & are_pieces & make_it_up

@@ -8,8 +8,9 @@ import xxhash
 
 from lightning_unreliable.corpus.cells import cell_text
 from lightning_unreliable.corpus.context import BATCH_ROWS
+from lightning_unreliable.corpus.file_names import may_lack_labels, parts_by_name
 from lightning_unreliable.corpus.formats.arrow import batches, with_class_names
-from lightning_unreliable.corpus.sources import Source, parts_by_name
+from lightning_unreliable.corpus.sources import Source
 from lightning_unreliable.errors import InputError
 
 NAME = "dataset"
@@ -18,9 +19,10 @@ NAME = "dataset"
 def sources(data: Any) -> list[Source]:
     if not isinstance(data, Mapping):
         return [Source(NAME, _tables(data))]
-    parts = parts_by_name(list(map(str, data)))
+    names = list(map(str, data))
     return [
-        Source(f"{NAME}/{key}", _tables(data[key]), part=part) for key, part in zip(data, parts, strict=True)
+        Source(f"{NAME}/{key}", _tables(data[key]), part=part, may_lack_labels=may_lack)
+        for key, part, may_lack in zip(data, parts_by_name(names), may_lack_labels(names), strict=True)
     ]
 
 

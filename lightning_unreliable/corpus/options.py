@@ -11,7 +11,8 @@ Label = str | int | bool
 class Columns:
     """Which column holds what: a name in any letter case, a position from 1, or "" for none.
 
-    A column that is not given is recognised by its name. Every table also has file_name and folder_name.
+    A column that is not given is recognised by its name. Every table also has file_name and folder_name,
+    and source.name is the field name of a nested column source.
     """
 
     title: str | int | None = None
@@ -44,7 +45,7 @@ class ReadOptions:
     """The column of site_labels that holds the sites."""
     site_labels_label: str | int | None = None
     """The column of site_labels that holds the labels."""
-    site_labels_cuts: dict[str, float] | None = None
+    site_labels_cuts: dict[Label, float] | None = None
     """Cuts the scores of site_labels into classes, each given with its lowest score, as in
     '{unreliable: 0, reliable: 0.6}'."""
     site_aliases: dict[str, str] | None = None

@@ -161,7 +161,7 @@ def test_several_likely_sheets_are_never_guessed_between(articles, tmp_path):
     with pd.ExcelWriter(path := tmp_path / "news.xlsx") as book:
         pd.DataFrame(articles[:4]).to_excel(book, sheet_name="Old")
         pd.DataFrame(articles[4:]).to_excel(book, sheet_name="New")
-    with pytest.raises(InputError, match=r"--data\.subset one of: Old, New"):
+    with pytest.raises(InputError, match=r"--data\.subset\) one of: Old, New"):
         read_corpus(path)
     assert len(read_corpus(path, subset="old")) == 4
 

@@ -8,7 +8,7 @@ from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote, urlsplit
 
-import huggingface_hub
+import huggingface_hub.constants
 import pytest
 
 from lightning_unreliable import InputError
@@ -98,7 +98,7 @@ def test_a_hub_dataset_is_read_without_its_code(requests):
 
 
 def test_one_configuration_is_read_and_never_guessed(requests):
-    with pytest.raises(InputError, match=r"--data\.subset one of: old, new"):
+    with pytest.raises(InputError, match=r"--data\.subset\) one of: old, new"):
         read_corpus("lab/news")
     assert len(read_corpus("lab/news", subset="old")) == 1
     assert read_corpus("hf://datasets/lab/news", subset="new").table["part"].to_pylist() == ["test", "train"]

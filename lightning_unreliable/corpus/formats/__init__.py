@@ -44,9 +44,9 @@ def read_file(file: File, wanted: Wanted, reading: Reading) -> Generator[pa.Tabl
     yield from import_module(f"{__name__}.{module}").read(file, wanted, reading)
 
 
-def first_bytes(file: File) -> bytes:
+def first_bytes(file: File, size: int = 64) -> bytes:
     try:
         with Path(file.path).open("rb") as stream:
-            return stream.read(64)
+            return stream.read(size)
     except OSError as error:
         raise unreadable(file.name, error) from error

@@ -11,7 +11,7 @@ from lightning_unreliable.corpus.columns import is_position
 from lightning_unreliable.corpus.context import Reading
 from lightning_unreliable.corpus.files import File
 from lightning_unreliable.corpus.sites import fold_name
-from lightning_unreliable.errors import InputError
+from lightning_unreliable.errors import InputError, option
 from lightning_unreliable.terminal import some
 
 # The header is looked for in this many rows from the top.
@@ -26,6 +26,12 @@ class Wanted:
     by_position: bool
     essential: frozenset[str] = frozenset()
     """If there are any, a table without one of these is not the one looked for."""
+    given: frozenset[str] = frozenset()
+    """The names that the user gave. One of them is enough to make the first row a header."""
+    has_header: bool = False
+    """Whether the first row is the header if no row has a wanted name."""
+    by_site: bool = False
+    """Whether this is a list of sites, which JSON can key by site."""
 
     @classmethod
     def of(
@@ -34,7 +40,12 @@ class Wanted:
         named = [str(name) for name in given if name not in (None, "")]
         words = [name for name in named if not is_position(name)]
         needed = frozenset(map(fold_name, [*essential, *words] if essential else ()))
-        return cls(frozenset(map(fold_name, [*usual, *words])), words != named, needed)
+        return cls(
+            frozenset(map(fold_name, [*usual, *words])),
+            words != named,
+            needed,
+            frozenset(map(fold_name, words)),
+        )
 
     def score(self, row: Iterable[str | None]) -> int:
         return len({fold_name(cell) for cell in row if cell and len(cell) < 200} & self.names)
@@ -47,10 +58,15 @@ class Wanted:
         """The first row of wanted names, which may lie under a title. None if there is no header."""
         if self.by_position:  # a later row may be an article, whatever words it holds
             top = top[:1]
+            if any(cell and len(cell) < 200 and fold_name(cell) in self.given for row in top for cell in row):
+                return 0
         scores = [self.score(row) for row in top]
         # One such word alone can be a line of the title, or a cell of a file without a header.
         enough = 2 if max(scores, default=0) > 1 or (self.by_position and top and len(top[0]) > 1) else 1
-        return next((at for at, score in enumerate(scores) if score >= enough), None)
+        filled = (
+            at for at, row in enumerate(top) if self.has_header and any(cell and cell.strip() for cell in row)
+        )
+        return next((at for at, score in enumerate(scores) if score >= enough), next(filled, None))
 
 
 def column_names(header: Sequence[str | None] | None, width: int) -> list[str]:
@@ -83,7 +99,7 @@ def choose_table(file: File, names: Sequence[str], fits: Callable[[str], bool], 
     if len(likely) != 1:
         raise InputError(
             f"{file.name} holds {len(names)} tables, and their columns do not show which to read. "
-            f"Give --data.subset one of: {some(likely or names, 20)}."
+            f"Give {option('subset')} one of: {some(likely or names, 20)}."
         )
     reading.note(
         f"{file.basename}: read {likely[0]}, not {some(name for name in names if name != likely[0])}"

@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lightning_unreliable.corpus.cells import cell_text
+from lightning_unreliable.corpus.columns import KEY, VALUE
 from lightning_unreliable.corpus.context import BATCH_ROWS, JSON_DEPTH, Reading
 from lightning_unreliable.corpus.files import File
 from lightning_unreliable.corpus.formats.grid import Wanted
@@ -23,6 +24,9 @@ OBJECT_BYTES = 64 << 20
 
 
 def read(file: File, wanted: Wanted, reading: Reading) -> Iterator[pa.Table]:
+    if wanted.by_site and (table := _keyed_by_site(file, wanted, reading)):
+        yield table
+        return
     keys: dict[str, None] = {}  # a key that later records lack is still a column
     number = 0
     for records in _records(file, reading):
@@ -99,6 +103,8 @@ def _inner_table(record: dict[str, str | None], wanted: Wanted) -> pa.Table | No
         columns = {key: dict(enumerate(v)) if isinstance(v, list) else v for key, v in inner.items()}
         order = dict.fromkeys(row for column in columns.values() for row in column)
         rows = [{key: column.get(row) for key, column in columns.items()} for row in order]
+    elif len(inner) == len(record) and all(isinstance(v, dict) and wanted.score(v) for v in inner.values()):
+        rows = [{KEY: key} | row for key, row in inner.items()]  # {row: {column: value}}
     else:  # {"articles": [...]}
         lists = [
             v for v in inner.values() if isinstance(v, list) and v and all(isinstance(row, dict) for row in v)
@@ -106,5 +112,30 @@ def _inner_table(record: dict[str, str | None], wanted: Wanted) -> pa.Table | No
         if len(lists) != 1 or wanted.score(lists[0][0]) <= wanted.score(record):
             return None
         [rows] = lists
+    return _table(rows)
+
+
+def _keyed_by_site(file: File, wanted: Wanted, reading: Reading) -> pa.Table | None:
+    """{site: label} or {site: {column: value}}. Published lists repeat keys, which DuckDB refuses."""
+    objects: list[list[tuple[str, Any]]] = []
+
+    def remember(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        objects[:] = [pairs]  # the outermost object ends last
+        return dict(pairs)
+
+    with as_utf8(file, reading, any_line_ends=True) as path:
+        try:
+            small = path.stat().st_size <= OBJECT_BYTES
+            content = small and json.loads(path.read_bytes(), object_pairs_hook=remember)
+        except (ValueError, RecursionError):
+            return None
+    if not isinstance(content, dict) or any(isinstance(value, list) for value in content.values()):
+        return None
+    if wanted.score(content) >= min(2, len(content)):  # its keys are columns
+        return None
+    return _table([{KEY: key} | (row if isinstance(row, dict) else {VALUE: row}) for key, row in objects[0]])
+
+
+def _table(rows: list[dict[str, Any]]) -> pa.Table:
     keys = dict.fromkeys(key for row in rows for key in row)
     return pa.table({key: [cell_text(row.get(key)) for row in rows] for key in keys})

@@ -13,9 +13,9 @@ from pathlib import Path
 import chardet
 import duckdb
 
-from lightning_unreliable.corpus.context import Reading
-from lightning_unreliable.corpus.files import File
-from lightning_unreliable.errors import InputError
+from lightning_unreliable.corpus.context import FIELD_BYTES, Reading
+from lightning_unreliable.corpus.files import File, unreadable
+from lightning_unreliable.errors import InputError, option
 
 ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 SAMPLE_BYTES = 1 << 18
@@ -36,12 +36,39 @@ def as_utf8(file: File, reading: Reading, *, any_line_ends: bool) -> Iterator[Pa
         ):
             shutil.copyfileobj(text, out, 1 << 20)
     except UnicodeError as error:
-        raise InputError(
-            f"{file.name} is not valid {encoding} text throughout: {error.args[-1]}. "
-            "Name its encoding with --data.encoding, or save it as UTF-8."
-        ) from error
+        raise _undecodable(file, encoding, error) from error
     yield copy
     copy.unlink()
+
+
+def read_text(file: File, reading: Reading) -> str:
+    """The whole of a file that holds one field."""
+    try:
+        if Path(file.path).stat().st_size > FIELD_BYTES:
+            raise InputError(
+                f"{file.name} is over the limit of {FIELD_BYTES >> 20} MB for one field. Shorten or remove it."
+            )
+        encoding = _encoding(file, reading)
+        return Path(file.path).read_text(encoding=encoding)
+    except OSError as error:
+        raise unreadable(file.name, error) from error
+    except UnicodeError as error:
+        raise _undecodable(file, encoding, error) from error
+
+
+def first_line(file: File, reading: Reading) -> str:
+    try:
+        with Path(file.path).open(encoding=_encoding(file, reading), errors="replace") as text:
+            return text.read(1 << 16).lstrip().partition("\n")[0]
+    except OSError as error:
+        raise unreadable(file.name, error) from error
+
+
+def _undecodable(file: File, encoding: str, error: UnicodeError) -> InputError:
+    return InputError(
+        f"{file.name} is not valid {encoding} text throughout: {error.args[-1]}. "
+        f"Name its encoding with {option('encoding')}, or save it as UTF-8."
+    )
 
 
 def _encoding(file: File, reading: Reading) -> str:
@@ -58,7 +85,7 @@ def _encoding(file: File, reading: Reading) -> str:
     if found is None:
         raise InputError(
             f"{file.name} does not look like text. Give it the ending of its real format, or name its "
-            "encoding with --data.encoding."
+            f"encoding with {option('encoding')}."
         )
     name = codecs.lookup(found).name
     if name == "cp1252":

@@ -5,12 +5,13 @@ from dataclasses import asdict
 from lightning_unreliable.corpus import formats
 from lightning_unreliable.corpus.columns import LAST_LABEL_NAMES, NAMES
 from lightning_unreliable.corpus.context import Reading
-from lightning_unreliable.corpus.layouts import fakenewsnet, nela, saved, tables
+from lightning_unreliable.corpus.file_names import labels_by_name, may_lack_labels, parts_by_name
+from lightning_unreliable.corpus.layouts import fakenewsnet, nela, saved, semeval, tables, texts
 from lightning_unreliable.corpus.sites import fold_name
-from lightning_unreliable.corpus.sources import Layout, Plan, Source, labels_by_name, parts_by_name
+from lightning_unreliable.corpus.sources import Layout, Plan, Source
 
 # Known by their files: each function moves the files that are its own from `plan.files` to `plan.sources`.
-CLAIMS = (saved.claim, fakenewsnet.claim, nela.claim, tables.claim_liar)
+CLAIMS = (saved.claim, fakenewsnet.claim, nela.claim, semeval.claim, tables.claim_liar, texts.claim)
 # Known by their columns, whatever the format.
 LAYOUTS = (*nela.LAYOUTS, tables.RECOVERY, tables.FAKEDDIT)
 
@@ -25,8 +26,10 @@ def add_sources(plan: Plan, reading: Reading) -> None:
     files = list(filter(formats.is_table, plan.files))
     names = [file.name for file in files]
     plan.sources += [
-        Source(file.name, formats.read_file(file, wanted, reading), label=label, part=part)
-        for file, label, part in zip(files, labels_by_name(names), parts_by_name(names), strict=True)
+        Source(file.name, formats.read_file(file, wanted, reading), None, label, file.part or part, may_lack)
+        for file, label, part, may_lack in zip(
+            files, labels_by_name(names), parts_by_name(names), may_lack_labels(names), strict=True
+        )
     ]
 
 

@@ -16,7 +16,7 @@ from lightning_unreliable.corpus.files import File, unreadable
 from lightning_unreliable.corpus.labels import Codes
 from lightning_unreliable.corpus.sites import fold_name
 from lightning_unreliable.corpus.sources import Layout, Plan, Source
-from lightning_unreliable.errors import InputError
+from lightning_unreliable.errors import InputError, option
 from lightning_unreliable.terminal import some
 
 NAME = "NELA-GT"
@@ -69,16 +69,16 @@ def own_labels(plan: Plan, where: str) -> list[File]:
         )
         raise InputError(
             f"{where}: {NAME} labels its sources in a separate table, and {found}. "
-            "Give --data.site_labels the labels.csv of 2019 or later."
+            f"Give {option('site_labels')} the labels.csv of 2019 or later."
         )
     return files
 
 
 def check_labels(header: Header, label_names: Sequence[str]) -> None:
-    if not header.first(label_names, "--data.site_labels_label"):
+    if not header.first(label_names, "site_labels_label"):
         raise InputError(
-            f"{header.where} has no aggregate label, as in {NAME}-2018. Give --data.site_labels the labels.csv of "
-            "2019, as the paper does, or name one of its columns with --data.site_labels_label."
+            f"{header.where} has no aggregate label, as in {NAME}-2018. Give {option('site_labels')} the labels.csv of "
+            f"2019, as the paper does, or name one of its columns with {option('site_labels_label')}."
         )
 
 

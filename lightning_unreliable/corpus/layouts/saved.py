@@ -19,6 +19,8 @@ _NOT_ARTICLES = {
     "dataset_info.json",
     "dataset_infos.json",
     "dataset_dict.json",
+    "sample_submission.csv",  # Kaggle's
+    "submit.csv",
 }
 
 

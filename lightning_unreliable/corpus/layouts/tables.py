@@ -4,8 +4,9 @@ import re
 
 from lightning_unreliable.corpus import formats
 from lightning_unreliable.corpus.context import Reading
+from lightning_unreliable.corpus.file_names import parts_by_name
 from lightning_unreliable.corpus.files import File
-from lightning_unreliable.corpus.sources import Layout, Plan, Source, parts_by_name
+from lightning_unreliable.corpus.sources import Layout, Plan, Source
 
 RECOVERY = Layout(
     "ReCOVery",
