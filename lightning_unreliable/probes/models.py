@@ -1,6 +1,7 @@
 """The probes. Each is fitted on a split's training part, and returns a function that scores any rows."""
 
 import threading
+import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache, partial
@@ -96,8 +97,10 @@ class Probes:
         return partial(self.fit_logistic(split, ProbeOptions(input=input, **options)), self)
 
     def fit_logistic(self, split: Split, options: ProbeOptions) -> Portable:
+        styles = json.dumps(find_house_styles(self.corpus, split)) if options.remove_house_style else None
+
         def as_read(other: Probes) -> Probes:
-            return _without_house_style(other, self) if options.remove_house_style else other
+            return _without_house_style(other, styles) if styles else other
 
         own, train = as_read(self), split.parts["train"]
         labels, weights = split.labels[train], training_weights(own.corpus, split, options)
@@ -142,9 +145,9 @@ class Probes:
         return lambda rows: tree.predict_proba(features[rows])
 
 
-@lru_cache(maxsize=8)  # so that the cleaned words too are counted once for all seeds
-def _without_house_style(probes: Probes, training: Probes) -> Probes:
-    return Probes(without_house_style(probes.corpus, find_house_styles(training.corpus)))
+@lru_cache(maxsize=4)  # so that the cleaned words are counted once for all the parts and models of a split
+def _without_house_style(probes: Probes, styles: str) -> Probes:
+    return Probes(without_house_style(probes.corpus, json.loads(styles)))
 
 
 def _outlets(split: Split) -> dict[str, str]:
