@@ -104,7 +104,7 @@ def stem_of(domain: str) -> str | None:
 
 def _parse(url: str) -> tuple[str, str, str] | None:
     """The host, its registered domain, and all that follows the host."""
-    match = _URL.match(url.strip().lower())
+    match = _URL.match(unicodedata.normalize("NFC", url.strip().lower()))
     if not match:
         return None
     host = ".".join(map(_in_unicode, match["host"].removeprefix("www.").split(".")))

@@ -19,7 +19,6 @@ from lightning_unreliable.storage import cache_folder, cached_table
 from lightning_unreliable.text.boilerplate import (
     LEAST_ARTICLES,
     LEAST_SHARE,
-    RARE_ELSEWHERE,
     Passage,
     repeated_passages,
 )
@@ -98,7 +97,7 @@ def title_tags(title: str) -> list[str]:
 
 
 def digest(recipe: object) -> str:
-    return xxhash.xxh3_128_hexdigest(json.dumps([FORMAT_VERSION, recipe], sort_keys=True).encode())
+    return xxhash.xxh3_128_hexdigest(json.dumps([recipe, FORMAT_VERSION], sort_keys=True).encode())
 
 
 def _house_style(site: str, titles: list[str], passages: list[Passage]) -> HouseStyle:
@@ -117,7 +116,7 @@ def _house_style(site: str, titles: list[str], passages: list[Passage]) -> House
         "distinctive": [
             passage.text
             for passage in passages
-            if not passage.is_long and passage.elsewhere is not None and passage.elsewhere <= RARE_ELSEWHERE
+            if passage.is_boilerplate and not passage.is_long and passage.elsewhere is not None
         ],
         "tags": common(map(title_tags, titles), LEAST_SHARE),
         "short_names": [

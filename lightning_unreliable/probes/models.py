@@ -1,7 +1,7 @@
 """The probes. Each is fitted on a split's training part, and returns a function that scores any rows."""
 
-import threading
 import json
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache, partial

@@ -16,9 +16,12 @@ LEAST_ARTICLES = 5
 LEAST_SHARE = 0.2
 LEAST_WORDS = 4
 # A shorter passage may be a common phrase ("Centers for Disease Control and Prevention"). It counts only
-# if other sites all but never use it.
+# if other sites all but never use it, and it is no mere topic: it stands near the start or the end of the
+# text, or in most of many articles.
 LONG_PASSAGE_WORDS = 10
 RARE_ELSEWHERE = 0.01
+EDGE_WORDS = 20
+MANY_ARTICLES = 10
 MOST_VARIANTS = 50
 
 
@@ -42,12 +45,18 @@ class Passage:
     """Those articles, by their places in the sample."""
     is_variant: bool
     """It is mostly a more common passage, but cut short or continued."""
+    is_fixture: bool
+    """It has a fixed place, or is in most articles."""
     elsewhere: float | None
     """The share of other sites' articles that hold it, or None if there are too few to tell."""
 
     @property
     def is_long(self) -> bool:
         return self.text.count(" ") + 1 >= LONG_PASSAGE_WORDS
+
+    @property
+    def is_boilerplate(self) -> bool:
+        return self.is_long or (self.is_fixture and (self.elsewhere or 0) <= RARE_ELSEWHERE)
 
 
 def find_boilerplate(articles: pa.Table, rows: np.ndarray | None = None) -> list[Boilerplate]:
@@ -61,9 +70,7 @@ def find_boilerplate(articles: pa.Table, rows: np.ndarray | None = None) -> list
     found = []
     for site, passages in repeated_passages(articles, samples, samples).items():
         size = len(samples[site])
-        own = [
-            p for p in passages if not p.is_variant and (p.is_long or (p.elsewhere or 0) <= RARE_ELSEWHERE)
-        ]
+        own = [p for p in passages if not p.is_variant and p.is_boilerplate]
         if own:
             shares = {passage.text: len(passage.holders) / size for passage in own}
             found.append(Boilerplate(site, shares, len(set().union(*(p.holders for p in own))) / size))
@@ -145,7 +152,7 @@ def _repeated(
     runs = np.split(frequent, np.flatnonzero(np.diff(frequent) > 1) + 1) if len(frequent) else []
     forms = Counter(hashes[run].tobytes() for run in runs)
     examples = {hashes[run].tobytes(): run for run in runs}
-    taken, variants = set[int](), 0
+    taken, variants, size = set[int](), 0, len(words.lengths) // 2
     for form in sorted(forms, key=lambda form: (-forms[form], -len(form), form)):
         run = examples[form]
         own = set(hashes[run].tolist())
@@ -158,6 +165,10 @@ def _repeated(
         if len(holding) >= least:
             taken |= set() if is_variant else own
             variants += is_variant
-            yield Passage(
-                words.phrase(run[0], run[-1] + LEAST_WORDS), holding, is_variant, elsewhere(hashes[run])
-            )
+            starts = positions[first][whole]
+            text = np.searchsorted(words.offsets, starts, "right") - 1
+            margin = np.minimum(starts - words.offsets[text], words.offsets[text + 1] - starts - len(run))
+            at_edge = len(set(text[margin <= EDGE_WORDS] // 2)) > len(holding) / 2
+            in_most = len(holding) >= max(MANY_ARTICLES, size / 2)
+            phrase = words.phrase(run[0], run[-1] + LEAST_WORDS)
+            yield Passage(phrase, holding, is_variant, at_edge or in_most, elsewhere(hashes[run]))

@@ -92,3 +92,11 @@ def test_a_name_is_found_however_it_is_spelled(site, domain, written):
 
 def test_a_name_that_every_site_uses_as_a_word_gives_nothing_away():
     assert find_self_naming(articles(lambda site, n: "many people", ("people.com", "other.com")), {}) == []
+
+
+def test_a_topic_that_one_site_often_mentions_is_no_boilerplate():
+    def topic(site, n):
+        after = " ".join(f"x{n}y{i}" for i in range(30))
+        return f"the Los Angeles county board {after}" if site == "beta.com" and n < 8 else ""
+
+    assert find_boilerplate(articles(topic)) == []
