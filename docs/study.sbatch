@@ -1,9 +1,10 @@
 #!/bin/bash
-# A study as a SLURM job array, with one GPU for each shard. The arguments are those of the study:
+# A study as a job array with one GPU for each shard, which goes on after each time limit.
+# The arguments are those of the study:
 #
 #   sbatch study.sbatch --config paper.yaml --data.path /shared/nela --out /shared/study
 #
-# To go on after a time limit or a failure, submit the same line again.
+# After a failure, submit the same line again. Finished cells are kept.
 
 #SBATCH --array=1-10
 #SBATCH --ntasks=1
@@ -11,9 +12,16 @@
 #SBATCH --cpus-per-task=4
 #SBATCH --mem=32G
 #SBATCH --time=24:00:00
-# Five minutes before the limit, the running cell saves a checkpoint and stops.
-#SBATCH --signal=B:USR1@300
+# Five minutes before the limit, SLURM signals what srun started. That saves a checkpoint and exits with 138.
+#SBATCH --signal=USR1@300
 #SBATCH --requeue
+#SBATCH --open-mode=append
 
-# With exec, the signal reaches the study.
-exec lightning-unreliable study "$@" --isolate true --shard "$SLURM_ARRAY_TASK_ID/$SLURM_ARRAY_TASK_COUNT"
+srun lightning-unreliable study "$@" --isolate true --shard "$SLURM_ARRAY_TASK_ID/$SLURM_ARRAY_TASK_COUNT"
+status=$?
+
+# --requeue only allows requeueing. At the time limit, the job has to ask for it.
+if [ $status -eq 138 ]; then
+    scontrol requeue "${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID"
+fi
+exit $status

@@ -34,16 +34,15 @@ def find_launcher() -> Launcher | None:
     variables = os.environ
     if "TORCHELASTIC_RUN_ID" in variables:
         processes = int(variables["WORLD_SIZE"])
-        nodes = processes // int(variables.get("LOCAL_WORLD_SIZE", processes))
-        return Launcher("torchrun", processes, nodes, int(variables["LOCAL_RANK"]))
+        here = int(variables.get("LOCAL_WORLD_SIZE", processes))
+        return Launcher("torchrun", processes, processes // here, int(variables["LOCAL_RANK"]))
     if not {"SLURM_NTASKS", "SLURM_PROCID"} <= variables.keys() or _in_slurm_shell():
         return None
-    nodes = int(variables.get("SLURM_STEP_NUM_NODES") or variables.get("SLURM_NNODES") or 0)
     processes = int(variables["SLURM_NTASKS"])
-    if not nodes:
-        per_node = variables.get("SLURM_NTASKS_PER_NODE", "")
-        nodes = max(processes // int(per_node), 1) if per_node.isdecimal() else 1
-    return Launcher("srun", processes, nodes, int(variables.get("SLURM_LOCALID", 0)))
+    per_node = variables.get("SLURM_NTASKS_PER_NODE", "")
+    nodes = variables.get("SLURM_STEP_NUM_NODES") or variables.get("SLURM_NNODES")
+    nodes = nodes or (max(processes // int(per_node), 1) if per_node.isdecimal() else 1)
+    return Launcher("srun", processes, int(nodes), int(variables.get("SLURM_LOCALID", 0)))
 
 
 def visible_gpus() -> list[str]:
@@ -64,7 +63,7 @@ def alone() -> Iterator[None]:
     before = {name: os.environ.get(name) for name in names}
     for name in names[:-1]:
         del os.environ[name]
-    if launcher and launcher.per_node > 1 and gpus and not _gpus_are_bound():
+    if launcher and launcher.per_node > 1 and gpus and "SLURM_GPUS_PER_TASK" not in os.environ:
         share = gpus[launcher.local_rank % len(gpus) :: launcher.per_node]
         os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(share)
     try:
@@ -77,11 +76,10 @@ def alone() -> Iterator[None]:
                 os.environ[name] = value
 
 
-def _gpus_are_bound() -> bool:
-    """Whether SLURM has given each task GPUs of its own."""
-    return "SLURM_GPUS_PER_TASK" in os.environ
-
-
 def _in_slurm_shell() -> bool:
-    """An interactive shell has the variables of its allocation, but is one process. This is Lightning's test."""
-    return os.environ.get("SLURM_JOB_NAME") in ("bash", "interactive")
+    """A batch script or an interactive shell has the variables of all the job's tasks, but is one process."""
+    # SLURM numbers its own steps, such as the interactive shell, from near 2**32.
+    in_step = int(os.environ.get("SLURM_STEP_ID", 2**32)) < 2**31
+    if os.environ.get("SLURM_JOB_NAME") in ("bash", "interactive"):
+        return not in_step or os.isatty(0) or os.environ["SLURM_NTASKS"] == "1"
+    return not in_step and os.environ.get("ENVIRONMENT") == "BATCH"

@@ -69,34 +69,40 @@ def free_port():
         return listener.getsockname()[1]
 
 
+def in_processes(function, ranks, *args):
+    """Call `function(rank, *args)` in a process for each rank. A failure in any of them fails the test."""
+    torch.multiprocessing.start_processes(function, args, ranks, start_method="forkserver")
+
+
+def torchrun(rank, ranks, nodes=1):
+    """The variables that torchrun gives a process."""
+    node, local = divmod(rank, ranks // nodes)
+    place = {"RANK": rank, "LOCAL_RANK": local, "GROUP_RANK": node, "TORCHELASTIC_RUN_ID": "test"}
+    sizes = {"WORLD_SIZE": ranks, "LOCAL_WORLD_SIZE": ranks // nodes}
+    return {name: str(value) for name, value in (place | sizes).items()}
+
+
+def srun(rank, ranks, nodes=1):
+    """The variables that `srun --ntasks` gives a task."""
+    node, local = divmod(rank, ranks // nodes)
+    job = {"JOB_ID": 1, "JOB_NAME": "fit", "STEP_ID": 0, "NTASKS": ranks, "NNODES": nodes}
+    place = {"PROCID": rank, "LOCALID": local, "NODEID": node}
+    return {f"SLURM_{name}": str(value) for name, value in (job | place).items()}
+
+
 class Job:
-    """A command on one process or more, each started as torchrun would start it.
+    """A command on one process or more, each started as `launcher` would start it."""
 
-    The progress bar stays on: it reads metrics on rank 0 alone, which changes the order of the collectives.
-    """
-
-    def __init__(self, command, folder, *args, ranks=1, environment=None):
+    def __init__(self, command, folder, *args, ranks=1, environment=None, launcher=torchrun):
         self.log = Path(f"{folder}.{time.monotonic_ns()}.log")
         args = [command, *ON_CPU, *map(str, args), "--run_dir", str(folder), "--trainer.devices", str(ranks)]
-        port = free_port()
+        meeting = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port())}
+        meeting["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
         self.processes = []
         for rank in range(ranks):
             variables = dict(os.environ) | (environment or {})
             if ranks > 1:
-                place = {
-                    "RANK": rank,
-                    "LOCAL_RANK": rank,
-                    "GROUP_RANK": 0,
-                    "WORLD_SIZE": ranks,
-                    "MASTER_PORT": port,
-                }
-                variables |= {name: str(value) for name, value in place.items()}
-                variables |= {
-                    "MASTER_ADDR": "127.0.0.1",
-                    "LOCAL_WORLD_SIZE": str(ranks),
-                    "TORCHELASTIC_RUN_ID": "test",
-                }
-                variables["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
+                variables |= meeting | launcher(rank, ranks)
             self.processes.append(_forks.Process(target=_child, args=(args, variables, self.log)))
             self.processes[-1].start()
 

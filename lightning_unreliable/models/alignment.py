@@ -3,6 +3,7 @@
 from typing import Literal
 
 import torch
+import torch.distributed
 from torch import Tensor
 
 from lightning_unreliable.distances.formulas import DISTANCES, Pairs, Samples
@@ -30,3 +31,30 @@ def alignment_loss(vectors: Tensor, labels: Tensor, sites: Tensor, distance: Dis
                     DISTANCES[distance](Pairs(Samples(own[None], width), Samples(others[None], width)))
                 )
         return torch.stack(terms).mean() if terms else scaled.new_zeros(())
+
+
+def whole_step(vectors: Tensor, labels: Tensor, sites: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Join the DDP processes' shares of a step, so that a loss over pairs of articles is that of one process.
+
+    Gradients flow into this process's own vectors. They are multiplied by the number of processes, because DDP
+    takes the processes' mean and the whole gradient is their sum.
+    """
+    rank, world = torch.distributed.get_rank(), torch.distributed.get_world_size()
+    sizes = torch.cat(_from_all(labels.new_tensor([len(labels)]))).tolist()
+
+    def shares(own: Tensor) -> list[Tensor]:
+        padded = own.new_zeros(max(sizes), *own.shape[1:])
+        padded[: len(own)] = own
+        return [share[:size] for share, size in zip(_from_all(padded), sizes, strict=True)]
+
+    vectors = vectors.float()
+    joined = shares(vectors.detach())
+    joined[rank] = joined[rank] + world * (vectors - vectors.detach())
+    labels, sites = torch.cat(shares(torch.stack([labels, sites], dim=1))).T
+    return torch.cat(joined), labels, sites
+
+
+def _from_all(own: Tensor) -> list[Tensor]:
+    found = [torch.empty_like(own) for _ in range(torch.distributed.get_world_size())]
+    torch.distributed.all_gather(found, own)
+    return found

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 import torch
 
-from lightning_unreliable.models.alignment import alignment_loss
+from lightning_unreliable.models.alignment import alignment_loss, whole_step
+from tests.running import in_processes
 
 SITES = torch.arange(80) % 4
 LABELS = SITES % 2
@@ -37,3 +38,28 @@ def test_a_step_against_the_gradient_lowers_the_loss(distance):
 @pytest.mark.parametrize("sites", [torch.arange(80), torch.full((80,), -1), LABELS])
 def test_a_batch_with_nothing_to_align_adds_nothing(sites):
     assert alignment_loss(noise(), LABELS, sites, "mmd") == 0
+
+
+def loss_and_gradient(rows, distance, join=lambda *step: step, wrap=lambda layer: layer):
+    torch.manual_seed(0)
+    layer = torch.nn.Linear(6, 5)
+    network = wrap(layer)
+    loss = alignment_loss(*join(network(noise()[rows]), LABELS[rows], SITES[rows]), distance)
+    loss.backward()
+    return loss.detach(), layer.weight.grad
+
+
+def compare_with_one_process(rank, store):
+    torch.distributed.init_process_group("gloo", f"file://{store}", rank=rank, world_size=3)
+    rows = torch.arange(8)  # shares of 3, 3 and 2, in which no site has two articles
+    for distance in ("mmd", "coral"):
+        alone = loss_and_gradient(rows, distance)
+        assert alone[1].abs().max() > 1e-3
+        shared = loss_and_gradient(
+            rows[rank::3], distance, whole_step, torch.nn.parallel.DistributedDataParallel
+        )
+        torch.testing.assert_close(shared, alone)
+
+
+def test_under_ddp_the_value_and_gradients_are_those_of_one_process(tmp_path):
+    in_processes(compare_with_one_process, 3, tmp_path / "store")
