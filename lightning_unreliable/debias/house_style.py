@@ -97,7 +97,7 @@ def title_tags(title: str) -> list[str]:
 
 
 def digest(recipe: object) -> str:
-    return xxhash.xxh3_128_hexdigest(json.dumps([recipe, FORMAT_VERSION], sort_keys=True).encode())
+    return xxhash.xxh3_128_hexdigest(json.dumps({FORMAT_VERSION: recipe}, sort_keys=True).encode())
 
 
 def _house_style(site: str, titles: list[str], passages: list[Passage]) -> HouseStyle:

@@ -1,7 +1,7 @@
 """Passages that a site repeats from article to article: footers, cookie notices, appeals, bylines."""
 
 import re
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -150,11 +150,12 @@ def _repeated(
     # some texts, and a short body can end inside it, so the commonest form stands for the others.
     hashes = words.ngrams(LEAST_WORDS)
     runs = np.split(frequent, np.flatnonzero(np.diff(frequent) > 1) + 1) if len(frequent) else []
-    forms = Counter(hashes[run].tobytes() for run in runs)
-    examples = {hashes[run].tobytes(): run for run in runs}
-    taken, variants, size = set[int](), 0, len(words.lengths) // 2
-    for form in sorted(forms, key=lambda form: (-forms[form], -len(form), form)):
-        run = examples[form]
+    forms = defaultdict(list)
+    for run in runs:
+        forms[hashes[run].tobytes()].append(run)
+    taken, variants = set[int](), 0
+    for form in sorted(forms, key=lambda form: (-len(forms[form]), -len(form), form)):
+        run = forms[form][0]
         own = set(hashes[run].tolist())
         is_variant = 2 * len(own & taken) > len(own)
         if is_variant and variants == MOST_VARIANTS:
@@ -165,10 +166,17 @@ def _repeated(
         if len(holding) >= least:
             taken |= set() if is_variant else own
             variants += is_variant
-            starts = positions[first][whole]
-            text = np.searchsorted(words.offsets, starts, "right") - 1
-            margin = np.minimum(starts - words.offsets[text], words.offsets[text + 1] - starts - len(run))
-            at_edge = len(set(text[margin <= EDGE_WORDS] // 2)) > len(holding) / 2
-            in_most = len(holding) >= max(MANY_ARTICLES, size / 2)
             phrase = words.phrase(run[0], run[-1] + LEAST_WORDS)
-            yield Passage(phrase, holding, is_variant, at_edge or in_most, elsewhere(hashes[run]))
+            yield Passage(
+                phrase, holding, is_variant, _is_fixture(words, forms[form]), elsewhere(hashes[run])
+            )
+
+
+def _is_fixture(words: Words, runs: list[np.ndarray]) -> bool:
+    """Whether a form, where it is no part of a longer one, is in most of many articles or at a text's edge."""
+    starts = np.array([run[0] for run in runs])
+    texts = np.searchsorted(words.offsets, starts, "right") - 1
+    ends = starts + len(runs[0]) + LEAST_WORDS - 1
+    at_edge = np.minimum(starts - words.offsets[texts], words.offsets[texts + 1] - ends) <= EDGE_WORDS
+    articles, holders = len(words.lengths) // 2, len(set(texts // 2))
+    return holders >= max(MANY_ARTICLES, articles / 2) or len(set(texts[at_edge] // 2)) > holders / 2

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from lightning_unreliable.corpus import read_corpus
-from lightning_unreliable.splits import leak_warning, shared_outlets, split_corpus
+from lightning_unreliable.errors import InputError
+from lightning_unreliable.splits import leak_warning, load_split, save_split, shared_outlets, split_corpus
 from tests.splits.test_strategies import articles, corpus_of, replaced, split_of
 
 
@@ -70,3 +71,23 @@ def test_a_split_that_keeps_little_says_so_once_with_the_way_round(caplog):
         split_corpus(corpus, "time", seed)
     (record,) = caplog.records
     assert all(words in record.message for words in ("of 2,400 articles", "no date", "site_fold"))
+
+
+def test_a_split_of_the_first_release_still_loads_where_only_some_sites_were_misread(tmp_path, caplog):
+    table = articles().drop_null()
+    misread = ["archive" if n % 9 == 0 else site for n, site in enumerate(table["site"].to_pylist())]
+    before = read_corpus(replaced(table, site=misread))
+    splits = (split_corpus(before, "site", seed) for seed in range(20))
+    split = next(split for split in splits if "archive" in split.manifest["parts"]["train"]["sites"])
+    save_split(split, before, tmp_path / "new")
+    del split.manifest["corpus"]["outlets"]
+    save_split(split, before, tmp_path / "old")
+    loaded = load_split(tmp_path / "old", read_corpus(table))
+    assert loaded.manifest == split.manifest
+    assert all(np.array_equal(loaded.parts[name], rows) for name, rows in split.parts.items())
+    assert "some sites differ" in caplog.text
+    assert "in train under another name" in caplog.text
+    retitled = replaced(table, site=misread, title=table["id"].to_pylist())
+    for folder, other in (("new", table), ("old", retitled), ("old", table[1:])):
+        with pytest.raises(InputError, match="earlier version misread"):
+            load_split(tmp_path / folder, read_corpus(other))
