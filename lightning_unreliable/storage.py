@@ -113,9 +113,8 @@ def open_cached(path: Path) -> pa.Table | None:
 
     A large file is checked once a day, and whenever it has been written to, so that reopening stays cheap.
     """
+    mark_used(path)
     used = path.with_suffix(USED)
-    with suppress(OSError), cache_gate():  # a cache that cannot be written to still serves
-        used.touch()
     try:
         state, source = _state(path), pa.memory_map(str(path))
         size = source.size() - CHECKSUM_BYTES
@@ -127,6 +126,12 @@ def open_cached(path: Path) -> pa.Table | None:
         return pa.ipc.open_stream(source).read_all()
     except (OSError, pa.ArrowException):
         return None
+
+
+def mark_used(path: Path) -> None:
+    """Keep pruning off a cached file or folder while this process runs. Call it before opening one."""
+    with suppress(OSError), cache_gate():  # a cache that cannot be written to still serves
+        path.with_suffix(USED).touch()
 
 
 def _state(path: Path) -> str:

@@ -20,6 +20,7 @@ STAGES = [
     "parsing",
     "tables",
     "storage",
+    "pruning",
     "launcher",
     "tracking",
     "corpus",

@@ -22,6 +22,7 @@ COMMANDS = {
     "audit": ("audit", "report what a model could cheat on in a corpus"),
     "study": ("study", "run models over strategies and seeds, and compare them"),
     "dashboard": ("dashboard", "create the W&B dashboard of a study whose runs are synced"),
+    "cache": ("cache", "show the size of the cache, and prune it"),
 }
 
 

@@ -13,7 +13,7 @@ BATCH_ROWS = 2048
 
 # Limits, far above real use. docs/data.md states them.
 FIELD_BYTES = 16 << 20
-JSON_DEPTH = 100
+MOST_DEPTH = 100
 EXPANSION_RATIO = 200
 EXPANSION_FREE_BYTES = 256 << 20
 

@@ -27,6 +27,8 @@ _COMPACT = (
 )
 _NUMBER = r"^\d{5,19}(?:\.\d*)?$"
 _TWO_ORDERS = re.compile(r"(?<![\d./-])(\d{1,2})[./ -] ?(\d{1,2})[./ -] ?(\d{4}|\d\d)(?!\d)")
+# A year and a word, but no date in digits, whose order the other rules decide.
+_WORDED = re.compile(r"(?=.*(?<!\d)\d{4}(?!\d))(?=.*[^\W\d])(?!.*\d[-/.]\d)")
 # Numbers, told apart by size: (least, most, units a day, the day of zero counted from 1970-01-01).
 _COUNTS = [
     (2e4, 8e4, 1, -25_569),  # a spreadsheet's serial day
@@ -97,11 +99,7 @@ def parse_dates(column: Column, order: str | None = None) -> Dates:
 
 def _in_any_language(values: set[str]) -> dict[str, date]:
     """The dates among `values` that have a year and the name of a month, as in 4 de marzo de 2020."""
-    worded = [
-        value
-        for value in values
-        if len(value) <= 64 and re.search(r"(?<!\d)\d{4}(?!\d)", value) and re.search(r"[^\W\d]", value)
-    ]
+    worded = [value for value in values if len(value) <= 64 and _WORDED.match(value)]
     if not worded:
         return {}
     from dateparser import DateDataParser

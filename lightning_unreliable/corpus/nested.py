@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from lightning_unreliable.corpus.cells import Column, as_text, cell_text, map_distinct
 from lightning_unreliable.corpus.columns import NAMES
-from lightning_unreliable.corpus.context import JSON_DEPTH
+from lightning_unreliable.corpus.context import MOST_DEPTH
 from lightning_unreliable.corpus.sites import fold_name
 
 # The keys under which an object holds its plain value. MongoDB writes $date, and WordPress rendered.
@@ -43,7 +43,7 @@ def plain(text: pa.Array, role: str) -> tuple[pa.Array, str | None]:
     def unwrap(cell: str) -> str:
         if (parsed := _parse(cell)) is None:
             return cell
-        if (value := _value(parsed, role, JSON_DEPTH)) is None:
+        if (value := _value(parsed, role, MOST_DEPTH)) is None:
             unclear.append(cell)
         return cell if value is None else value
 

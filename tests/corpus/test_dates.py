@@ -20,7 +20,11 @@ SPELLINGS = [
     "{:%Y%m%d}".format,
     "{:%Y-%m-%d}T23:30:00.5-05:00".format,
     "{:%Y-%m-%d} 00:10:00+0900".format,
+    "{:%Y%m%d}1230".format,
+    "{:%Y%m%d}233000".format,
+    "{:%Y%m%d}T233000-0500".format,
     "{:%d/%m/%Y}".format,
+    "{:%d/%m/%Y} \u00e0s 18h30".format,
     "{:%d.%m.%Y} 10:30".format,
     "{:%m/%d/%y} 1:05 PM".format,
     "{:%B %d, %Y}".format,
@@ -39,6 +43,21 @@ SPELLINGS = [
 def test_every_spelling_gives_the_day_that_was_written(spell, days):
     days = [*days, date(2020, 1, 31)]
     assert parse_dates(pa.array(map(spell, days), pa.string())).days.to_pylist() == days
+
+
+def test_month_names_are_read_in_other_languages():
+    written = [
+        "04 de mar\u00e7o de 2020",
+        "mi\u00e9rcoles, 4 de marzo de 2020 a las 23:30",
+        "4. M\u00e4rz 2020 um 10:15 Uhr",
+        "4 mars 2020 \u00e0 12h30",
+        "4 \u043c\u0430\u0440\u0442\u0430 2020",
+        "2020\u5e743\u67084\u65e5",
+    ]
+    days = parse_dates(
+        pa.array([*written, "30 de febrero de 2020", "marzo de 2020", "hace 2000 d\u00edas"])
+    ).days
+    assert days.to_pylist() == [date(2020, 3, 4)] * len(written) + [None] * 3
 
 
 def test_day_first_leaves_iso_dates_alone():

@@ -7,16 +7,19 @@ import sqlite3
 import tarfile
 import zipfile
 from contextlib import closing
+from functools import partial
 
 import datasets
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from lightning_unreliable import InputError
-from lightning_unreliable.corpus import archives, read_corpus
+from lightning_unreliable.corpus import archives, read_corpus, read_table
+from lightning_unreliable.corpus.formats import arrow
 
 
 def test_a_clean_file_gives_its_cells_unchanged(clean, articles):
@@ -41,6 +44,7 @@ WRITERS = {
     "news.tsv": lambda frame, path: frame.to_csv(path, sep="\t"),
     "news.json": lambda frame, path: frame.to_json(path, orient="records"),
     "by_column.json": lambda frame, path: frame.to_json(path),
+    "by_row.json": lambda frame, path: frame.to_json(path, orient="index"),
     "lists.json": lambda frame, path: path.write_text(json.dumps(frame.to_dict("list"))),
     "wrapped.json": lambda frame, path: path.write_text(
         json.dumps({"n": 1, "items": frame.to_dict("records")})
@@ -217,6 +221,53 @@ def test_expansion_past_the_limit_is_refused(name, save, monkeypatch):
     monkeypatch.setattr(archives, "EXPANSION_FREE_BYTES", 1 << 20)
     with pytest.raises(InputError, match=r"expands to more than .* limit"):
         read_corpus(save(name, PACKERS[name](b"0" * (8 << 20))))
+
+
+def repeated(rows, size=1 << 20):
+    return pa.DictionaryArray.from_arrays([0] * rows, ["x" * size])
+
+
+def views(rows):
+    one = pa.array(["x" * (1 << 20)], pa.string_view())
+    _, view, text = one.buffers()
+    return pa.Array.from_buffers(one.type, rows, [None, pa.py_buffer(view.to_pybytes()[:16] * rows), text])
+
+
+def write_arrow(table, path, **options):
+    with pa.ipc.new_file(path, table.schema, options=pa.ipc.IpcWriteOptions(**options)) as writer:
+        writer.write_table(table)
+
+
+DELTA = {"use_dictionary": False, "column_encoding": "DELTA_BYTE_ARRAY"}
+SWOLLEN = {
+    "dictionary.parquet": (lambda: repeated(3000), partial(pq.write_table, store_schema=False)),
+    "typed.parquet": (lambda: repeated(3000), pq.write_table),
+    "in a list.parquet": (
+        lambda: pa.ListArray.from_arrays([0, 3000], repeated(3000)),
+        partial(pq.write_table, store_schema=False),
+    ),
+    "delta.parquet": (lambda: repeated(3000, 1 << 14).cast(pa.string()), partial(pq.write_table, **DELTA)),
+    "plain.parquet": (lambda: repeated(40).cast(pa.string()), partial(pq.write_table, use_dictionary=False)),
+    "empty rows.parquet": (lambda: pa.nulls(1 << 20, pa.string()), pq.write_table),
+    "dictionary.arrow": (lambda: repeated(3000), write_arrow),
+    "views.arrow": (
+        lambda: views(3000),
+        write_arrow,
+    ),
+    "zstd.arrow": (lambda: repeated(40).cast(pa.string()), write_arrow),
+}
+
+
+@pytest.mark.parametrize("name", SWOLLEN)
+def test_parquet_and_arrow_past_the_limit_are_refused_before_they_expand(name, tmp_path, monkeypatch):
+    column, write = SWOLLEN[name]
+    write(pa.table({"title": column()}), str(tmp_path / name), compression="zstd")
+    monkeypatch.setattr(archives, "EXPANSION_FREE_BYTES", 8 << 20)
+    monkeypatch.setattr(arrow, "SMALL_BYTES", 2 << 20)
+    before = pa.default_memory_pool().total_bytes_allocated()
+    with pytest.raises(InputError, match=r"expands to more than .* limit"):
+        read_table(tmp_path / name)
+    assert pa.default_memory_pool().total_bytes_allocated() - before < 32 << 20
 
 
 BAD = [

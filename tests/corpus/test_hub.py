@@ -25,7 +25,24 @@ configs:
   - {split: test, path: new/test-*}
 ---
 """
+FILES = ["top.csv", "data/a.csv", "data/deep/b.csv", "data/deep/er/test.csv", "other/c.csv"]
+
+
+def with_card(data_files):
+    card = f"---\nconfigs:\n- config_name: default\n  data_files: {data_files}\n---\n"
+    return {"README.md": card} | {path: f"title,label\n{path},a\n" for path in FILES}
+
+
+GLOBS = {
+    "lab/deep": ("'data/**/*.csv'", dict.fromkeys(FILES[1:4])),
+    "lab/top": ("'*.csv'", {"top.csv": None}),
+    "lab/splits": (
+        "[{split: train, path: 'data/deep/**'}, {split: validation, path: [top.csv, 'other/*']}]",
+        dict.fromkeys(FILES[2:4], "train") | {"top.csv": "val", "other/c.csv": "val"},
+    ),
+}
 REPOSITORIES = {
+    **{name: with_card(data_files) for name, (data_files, _) in GLOBS.items()},
     "lab/plain": {"news.csv": "title,label\nNA,a\n", "plain.py": "raise SystemExit"},
     "lab/news": {
         "README.md": CARD,
@@ -102,6 +119,29 @@ def test_one_configuration_is_read_and_never_guessed(requests):
         read_corpus("lab/news")
     assert len(read_corpus("lab/news", subset="old")) == 1
     assert read_corpus("hf://datasets/lab/news", subset="new").table["part"].to_pylist() == ["test", "train"]
+
+
+@pytest.mark.parametrize("name", GLOBS)
+def test_a_cards_globs_and_splits_mean_the_same_on_the_hub_offline_and_in_a_folder(
+    name, requests, save, monkeypatch
+):
+    expected = GLOBS[name][1]
+    corpus = read_corpus(name)
+    assert {row["title"]: row.get("part") for row in corpus.table.to_pylist()} == expected
+    assert set(requests) & set(FILES) == expected.keys()
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+    assert read_corpus(name).table == corpus.table
+    card, *_ = (save(f"clone/{path}", text) for path, text in REPOSITORIES[name].items())
+    assert read_corpus(card.parent).table == corpus.table
+
+
+@pytest.mark.parametrize(
+    ("pattern", "message"), [("../*.csv", "outside"), ("absent/*", "no file .* matches")]
+)
+def test_a_card_that_points_elsewhere_is_refused(pattern, message, save):
+    card, *_ = (save(f"clone/{path}", text) for path, text in with_card(repr(pattern)).items())
+    with pytest.raises(InputError, match=message):
+        read_corpus(card.parent)
 
 
 def test_an_unknown_name_is_refused(requests):

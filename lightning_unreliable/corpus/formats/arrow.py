@@ -16,7 +16,7 @@ from lightning_unreliable.errors import InputError
 
 # What a row costs even if all its cells are empty.
 ROW_BYTES = 64
-_SMALL_BYTES = 32 << 20
+SMALL_BYTES = 32 << 20
 _FRAME_STARTS = (0xFD2FB528, 0x184D2204)  # Zstandard and LZ4
 
 
@@ -69,7 +69,7 @@ def _parquet(file: File, allowance: Allowance) -> Iterator[pa.Table]:
             coded = pq.ParquetFile(source, metadata=parquet.metadata, read_dictionary=small)
             allowance.check(_table_bytes(coded.read_row_group(number, small)))
             # No value is larger than its row group, so this many rows never expand far past the limit.
-            at_once = max(2 * _SMALL_BYTES, allowance.limit - EXPANSION_FREE_BYTES) // max(
+            at_once = max(2 * SMALL_BYTES, allowance.limit - EXPANSION_FREE_BYTES) // max(
                 group.total_byte_size, 1
             )
             held: list[pa.RecordBatch] = []
@@ -84,7 +84,7 @@ def _parquet(file: File, allowance: Allowance) -> Iterator[pa.Table]:
 
 def _is_small_dictionary(chunk: pq.ColumnChunkMetaData) -> bool:
     is_text = chunk.physical_type == "BYTE_ARRAY"
-    return is_text and chunk.has_dictionary_page and chunk.total_uncompressed_size <= _SMALL_BYTES
+    return is_text and chunk.has_dictionary_page and chunk.total_uncompressed_size <= SMALL_BYTES
 
 
 def _table_bytes(table: pa.Table) -> int:

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from lightning_unreliable.corpus.cells import cell_text
 from lightning_unreliable.corpus.columns import KEY, VALUE
-from lightning_unreliable.corpus.context import BATCH_ROWS, JSON_DEPTH, Reading
+from lightning_unreliable.corpus.context import BATCH_ROWS, MOST_DEPTH, Reading
 from lightning_unreliable.corpus.files import File
 from lightning_unreliable.corpus.formats.grid import Wanted
 from lightning_unreliable.corpus.formats.text import as_utf8, cause, parser, pattern
@@ -85,10 +85,10 @@ def _check_depth(file: File, records: pa.MapArray, before: int) -> None:
     bare = pc.replace_substring_regex(values.filter(nested), r'"(?:[^"\\]|\\.)*"|[^][{}"]+', "")
     for at, brackets in zip(pc.indices_nonzero(nested).to_pylist(), bare.to_pylist(), strict=True):
         steps = ((char in "[{") - (char in "]}") for char in brackets)
-        if len(brackets) > JSON_DEPTH and any(depth >= JSON_DEPTH for depth in itertools.accumulate(steps)):
+        if len(brackets) > MOST_DEPTH and any(depth >= MOST_DEPTH for depth in itertools.accumulate(steps)):
             raise InputError(
                 f"{file.name}, record {before + np.searchsorted(records.offsets, at, 'right'):,}: it is nested more "
-                f"than {JSON_DEPTH} deep, which is the limit. Save the articles as flat objects."
+                f"than {MOST_DEPTH} deep, which is the limit. Save the articles as flat objects."
             )
 
 

@@ -9,7 +9,7 @@ from xml.parsers import expat
 import pyarrow as pa
 
 from lightning_unreliable.corpus import formats
-from lightning_unreliable.corpus.context import BATCH_ROWS, FIELD_BYTES, Reading
+from lightning_unreliable.corpus.context import BATCH_ROWS, FIELD_BYTES, MOST_DEPTH, Reading
 from lightning_unreliable.corpus.file_names import may_lack_labels, parts_by_name, words_of
 from lightning_unreliable.corpus.files import File, unreadable
 from lightning_unreliable.corpus.sources import Layout, Plan, Source
@@ -73,15 +73,23 @@ def _rows(file: File) -> Generator[dict[str, str], None, None]:
     done: list[dict[str, str]] = []
     attributes: dict[str, str] = {}
     pieces: list[str] = []
+    depth = 0
+
+    def past_limit(cause: str) -> InputError:
+        return InputError(f"{file.name}, line {parser.CurrentLineNumber:,}: {cause}. Remove that article.")
 
     def start(tag: str, own: dict[str, str]) -> None:
-        nonlocal attributes, pieces
+        nonlocal attributes, pieces, depth
+        if (depth := depth + 1) > MOST_DEPTH:
+            raise past_limit(f"it is nested more than {MOST_DEPTH} deep, which is the limit")
         if tag == "article":
             attributes, pieces = own, []
         elif tag in ("p", "br"):
             pieces.append("\n")
 
     def end(tag: str) -> None:
+        nonlocal depth
+        depth -= 1
         if tag == "article":
             lines = filter(None, map(str.strip, "".join(pieces).split("\n")))
             done.append(attributes | ({"body": "\n".join(lines)} if pieces else {}))
@@ -103,10 +111,7 @@ def _rows(file: File) -> Generator[dict[str, str], None, None]:
                 parser.Parse(chunk)
                 unfinished = 0 if done else unfinished + len(chunk)
                 if unfinished > FIELD_BYTES:
-                    raise InputError(
-                        f"{file.name}, line {parser.CurrentLineNumber:,}: an article is over the limit of "
-                        f"{FIELD_BYTES >> 20} MB. Shorten or remove it."
-                    )
+                    raise past_limit(f"an article is over the limit of {FIELD_BYTES >> 20} MB")
                 yield from done
                 done.clear()
             parser.Parse(b"", True)

@@ -115,6 +115,8 @@ def _is_table(file: File, wanted: formats.Wanted, reading: Reading) -> bool:
 
     cells = re.split("[\t;,|]", first_line(file, reading))
     is_header = wanted.score(cells) >= min(2, len(cells)) and all(len(cell.split()) <= 4 for cell in cells)
+    # Beside one known name, other names look like names: n,headline but not "Claim, counterclaim".
+    is_header |= wanted.score(cells) > 0 and all(re.fullmatch(r'"?[\w.-]*"?', cell) for cell in cells)
     return is_header or (wanted.by_position and len(cells) > 1)
 
 
