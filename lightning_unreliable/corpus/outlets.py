@@ -21,6 +21,7 @@ Choices: TypeAlias = Mapping[str, str | None]
 
 MOST_NAMES = 5
 """A domain with more unrelated names than this is taken for a platform."""
+_LISTED = 30
 
 # The kinds of evidence, the strongest first.
 _CHOSEN, _DOMAIN, _SUFFIX, _NAME = range(4)
@@ -37,7 +38,7 @@ class Outlet:
     reasons: tuple[str, ...]
 
     def __str__(self) -> str:
-        return f"{' = '.join(self.sites)} ({some(self.reasons, 3)})"
+        return f"{' = '.join(self.sites[:_LISTED])}{' = ...' * (len(self.sites) > _LISTED)} ({some(self.reasons, 3)})"
 
 
 def find_outlets(
@@ -99,9 +100,10 @@ def outlet_notes(
     pairs = {(site, (domains or {}).get(site)) for site in sites}
     notes = []
     if outlets := _find(pairs, choices or {}):
-        notes.append(
-            f"sites that count as one outlet: {some(outlets, 12)}. To part or join sites: {option('outlets')}"
-        )
+        notes.append(f"sites that count as one outlet, which {option('outlets')} can part or join:")
+        notes += [f"  {outlet}" for outlet in outlets[:_LISTED]]
+        if len(outlets) > _LISTED:
+            notes.append(f"  and {len(outlets) - _LISTED:,} more")
     if crowded := sorted(_crowded(pairs) - PLATFORMS):
         notes.append(f"domains of many unrelated sites, taken for platforms and not outlets: {some(crowded)}")
     present = {_plain(name) for pair in pairs for name in pair if name}

@@ -11,6 +11,7 @@ from lightning_unreliable.terminal import printable, some
 HOLDS_OUT_SITES = ("site", "site_time", "site_fold")
 """The strategies whose val and test parts come from outlets that are not in train."""
 SMALL_SHARE = 0.25
+SMALL_TRAIN_SHARE = 0.05
 
 _ALL_ARTICLES = "the site_fold strategy (the crossval command), which tests every article that has a site"
 _WAYS_ROUND = {
@@ -52,15 +53,19 @@ def leak_warning(manifest: Mapping[str, Any], part: str = "test") -> str | None:
 
 
 def small_share_warning(manifest: Mapping[str, Any]) -> str | None:
-    """A message if the parts hold only a small share of the corpus, with the main cause and the way round."""
+    """A message if the parts, or train, hold only a small share of the corpus, with the cause and the way round."""
     total = manifest["corpus"]["articles"]
     sizes = {name: part["articles"] for name, part in manifest["parts"].items()}
-    if sum(sizes.values()) >= SMALL_SHARE * total:
+    if sum(sizes.values()) < SMALL_SHARE * total:
+        fault = f"keeps only {sum(sizes.values()):,}"
+    elif sizes["train"] < SMALL_TRAIN_SHARE * total and manifest["left_out"]:
+        fault = f"trains on only {sizes['train']:,}"
+    else:
         return None
     lost, reason = max((sum(tally.values()), reason) for reason, tally in manifest["left_out"].items())
     ways = (way for start, way in _WAYS_ROUND.items() if reason.startswith(start))
     return (
-        f"The {manifest['strategy']} split keeps only {sum(sizes.values()):,} of {total:,} articles "
+        f"The {manifest['strategy']} split {fault} of {total:,} articles "
         f"({', '.join(f'{name} {size:,}' for name, size in sizes.items())}), so its scores say little about "
         f"the corpus. The main loss is {lost:,} articles: {reason}. {next(ways, f'Use {_ALL_ARTICLES}.')}"
     )

@@ -117,7 +117,7 @@ def test_a_user_parts_and_joins(choices, expected):
 def test_a_user_can_say_that_a_domain_is_no_evidence_and_hears_of_a_misspelt_site():
     domains = {"ann": "host.org", "bob": "host.org"}
     assert groups(domains, domains, {"host.org": None}) == set()
-    grouped, absent = outlet_notes(domains, domains, {"bobb": None})
+    _, grouped, absent = outlet_notes(domains, domains, {"bobb": None})
     assert "ann = bob (the domain host.org)" in grouped
     assert absent.endswith("not in the corpus: bobb")
 

@@ -71,6 +71,8 @@ def test_a_split_that_keeps_little_says_so_once_with_the_way_round(caplog):
         split_corpus(corpus, "time", seed)
     (record,) = caplog.records
     assert all(words in record.message for words in ("of 2,400 articles", "no date", "site_fold"))
+    split_of(corpus_of(size=1200), "time", val_from="2020-01-05", test_from="2020-03-01")
+    assert "trains on only" in caplog.records[-1].message
 
 
 def test_a_split_of_the_first_release_still_loads_where_only_some_sites_were_misread(tmp_path, caplog):
