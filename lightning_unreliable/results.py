@@ -1,5 +1,6 @@
 """A run's scored parts and metrics.json, and the table that the commands print from it."""
 
+import textwrap
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ import pyarrow as pa
 
 from lightning_unreliable.analysis import ROUGH_BELOW_SITES, TrainingSites, accuracy_gap, classes_of, score
 from lightning_unreliable.analysis.verdicts import calibration_of
+from lightning_unreliable.splits import leak_warning
 from lightning_unreliable.storage import VERSION_KEY, read_json, write_json, write_parquet
 from lightning_unreliable.terminal import aligned
 
@@ -93,18 +95,13 @@ def metrics_table(metrics: Mapping[str, float], manifest: Mapping[str, Any] | No
         if any(cells) and cells != [_cell(metrics, f"{part}/{_USUALLY_SAME.get(name)}") for part in parts]:
             rows.append([heading, *cells])
     lines = [aligned(rows), ""]
-    for part in parts if manifest else ():
-        if manifest and not manifest["overlap"][part]["sites"] and metrics.get(f"{part}/outlets_in_training"):
-            lines.append(
-                f"The {part} sites are not all unseen: {metrics[f'{part}/outlets_in_training']:,} of their "
-                f"outlets also trained the model, under another name (in_training in {part}/{SITES}). "
-                "Its scores may be too high. A new split keeps each outlet in one part."
-            )
+    if manifest:
+        lines += [textwrap.fill(warning, 100) for part in parts if (warning := leak_warning(manifest, part))]
     if "seen/gap" in metrics:
         lines.append(f"Gap between seen and unseen test sites: {_cell(metrics, 'seen/gap')} points.")
     rough = [part for part in parts if 0 < metrics.get(f"{part}/sites", 0) < ROUGH_BELOW_SITES]
     caveat = f"; rough for {' and '.join(rough)}, with under {ROUGH_BELOW_SITES} sites" if rough else ""
-    lines.append(f"Percent, with 95% intervals over sites{caveat}.")
+    lines.append(f"Percent, with 95% intervals over outlets{caveat}.")
     return "\n".join(lines)
 
 

@@ -19,6 +19,10 @@ from scipy import special
 CONFIDENCE = 0.95
 ROUGH_BELOW_SITES = 10
 """With fewer sites, an interval holds less often than it claims."""
+MARGIN = 1.2
+"""The variance is taken to be this much larger than the jackknife's. The folds of a cross-validation train on each
+other's outlets, so their errors go together, and a sample often lacks the rare large outlet that is all wrong.
+Without the margin, as few as 91% of the intervals hold in benchmarks/intervals.py."""
 
 
 @dataclass(frozen=True)
@@ -91,7 +95,7 @@ def difference_over_seeds(
     if min(len(measure.outlets) for measure in (*ours, *theirs)) < 2:
         return Estimate(mean, sd, None, None, len(seeds), outlets)
     freedom = min(_freedom(own) for own in np.split(weights, 2))
-    variance, freedom = _variance(values, np.subtract(*np.split(pulls, 2)), freedom)
+    variance, freedom = _variance(values, np.subtract(*np.split(pulls, 2)), freedom, ours[0].is_vote)
     level = 1 - (1 - CONFIDENCE) / 2 / comparisons
     # Two systems that agree on every trial so far can still differ on the next. This is Wilson's bound on that.
     trials, z = min(_trials(ours, outlets), _trials(theirs, outlets)), special.ndtri(level)
@@ -111,11 +115,11 @@ def estimate(measures: Sequence[Measure]) -> Estimate:
     mean, sd, outlets = float(values.mean()), _sd(values), pulls.shape[1]
     if min(len(measure.outlets) for measure in measures) < 2:
         return Estimate(mean, sd, None, None, len(measures), outlets)
-    variance, freedom = _variance(values, pulls, _freedom(weights))
+    variance, freedom = _variance(values, pulls, _freedom(weights), measures[0].is_vote)
     lowest, level = measures[0].lowest, (1 + CONFIDENCE) / 2
     z, span = special.ndtri(level), 1 - lowest
     # Student's t allows for a variance that was estimated from few outlets. A vote's is not estimated, so it
-    # needs neither that nor the jackknife's margin: on one seed this gives Wilson's own interval.
+    # needs neither that nor the jackknife's correction: on one seed this gives Wilson's own interval.
     variance *= ((outlets - 1) / outlets if measures[0].is_vote else special.stdtrit(freedom, level) / z) ** 2
     share = np.clip((mean - lowest) / span, 0, 1)
     per_trial = 1 / _trials(measures, outlets)
@@ -158,10 +162,12 @@ def _side_by_side(measures: Sequence[Measure]) -> tuple[np.ndarray, np.ndarray]:
     return pulls, weights
 
 
-def _variance(values: np.ndarray, pulls: np.ndarray, outlet_freedom: float) -> tuple[float, float]:
+def _variance(
+    values: np.ndarray, pulls: np.ndarray, outlet_freedom: float, is_vote: bool
+) -> tuple[float, float]:
     """The variance of the mean of the seeds' values, and its degrees of freedom (Satterthwaite)."""
     seeds = len(values)
-    of_outlets = float((pulls.mean(axis=0) ** 2).sum())
+    of_outlets = float((pulls.mean(axis=0) ** 2).sum()) * (1 if is_vote else MARGIN)
     # The seeds would differ this much anyway, where they score other outlets or err on other articles.
     expected = ((pulls - pulls.mean(axis=0)) ** 2).sum() / max(seeds - 1, 1)
     of_seeds = float(max(values.var(ddof=1) - expected, 0) / seeds) if seeds > 1 else 0.0

@@ -104,11 +104,11 @@ def site_codes(sites: pa.ChunkedArray) -> tuple[pa.Array, np.ndarray]:
     return names, pc.index_in(sites, names).fill_null(NONE).to_numpy().astype(np.int64)
 
 
-def with_outlets(predictions: pa.Table) -> pa.Table:
-    """The table with a column of outlets. Where it has none, its sites are grouped by their names."""
+def with_outlets(predictions: pa.Table, outlets: Mapping[str, str] | None = None) -> pa.Table:
+    """The table with a column of outlets. Where it has none, `outlets` groups its sites, or else their names."""
     if "outlet" in predictions.column_names:
         return predictions
-    return predictions.append_column("outlet", outlet_column(predictions["site"]))
+    return predictions.append_column("outlet", outlet_column(predictions["site"], outlets))
 
 
 def outlet_codes(predictions: pa.Table) -> tuple[pa.Array, np.ndarray]:

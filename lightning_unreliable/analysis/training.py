@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -36,10 +36,20 @@ class TrainingSites:
         for row in articles.group_by(["site", "label"]).aggregate([([], "count_all")]).to_pylist():
             labels[row["site"] or NO_SITE][row["label"]] = row["count_all"]
         domains = {site: corpus.domains.get(site) for site in sorted(labels) if site != NO_SITE}
+        return cls(domains, dict(labels), dict(corpus.outlets))
+
+    @classmethod
+    def of_manifest(cls, manifest: Mapping[str, Any]) -> Self:
+        """From a stored split, without its corpus. A manifest does not count each site's labels."""
+        corpus, parts = manifest["corpus"], manifest["parts"]
+        domains = corpus.get("domains", {})
+        sites = {*domains, *(site for part in parts.values() for site in part["sites"])}
+        grouped = corpus["outlets"] if "outlets" in corpus else group_outlets(sites, domains)
+        training = parts["train"]["sites"] if "train" in parts else ()
         return cls(
-            domains,
-            dict(labels),
-            group_outlets(corpus.table["site"].unique().drop_null().to_pylist(), corpus.domains),
+            {site: domains.get(site) for site in training},
+            {},
+            {site: grouped.get(site, site) for site in sites},
         )
 
     @classmethod

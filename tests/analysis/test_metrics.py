@@ -27,24 +27,18 @@ def noisy(seed, classes="ab", articles=120, sites=9):
     return table(names, [classes[i] for i in label], scores / scores.sum(axis=1, keepdims=True), classes)
 
 
-def by_reference(predictions, weights=None):
-    gold, predicted = (np.array(predictions[name].to_pylist()) for name in ("label", "prediction"))
-    confidence = np.max(predictions["probabilities"].to_pylist(), axis=1)
-    weights = np.ones(len(gold)) if weights is None else weights
-    gold, predicted, confidence, weights = (x[weights > 0] for x in (gold, predicted, confidence, weights))
-    error = 0
-    for low in range(15):
-        inside = (confidence >= low / 15) & (confidence < (low + 1) / 15)
-        if inside.any():
-            accuracy = np.average((gold == predicted)[inside], weights=weights[inside])
-            sureness = np.average(confidence[inside], weights=weights[inside])
-            error += abs(accuracy - sureness) * weights[inside].sum() / weights.sum()
+def by_reference(predictions):
+    frame = predictions.to_pandas().assign(confidence=lambda own: own.probabilities.map(max))
+    gold, predicted = frame.label, frame.prediction
+    frame["right"] = gold == predicted
+    bins = frame.groupby(np.floor(frame.confidence * 15))
     return {
-        "accuracy": reference.accuracy_score(gold, predicted, sample_weight=weights),
-        "balanced_accuracy": reference.balanced_accuracy_score(gold, predicted, sample_weight=weights),
-        "macro_f1": reference.f1_score(gold, predicted, sample_weight=weights, average="macro"),
-        "mcc": reference.matthews_corrcoef(gold, predicted, sample_weight=weights),
-        "calibration_error": error,
+        "accuracy": reference.accuracy_score(gold, predicted),
+        "balanced_accuracy": reference.balanced_accuracy_score(gold, predicted),
+        "site_mean_accuracy": frame.groupby(["label", "site"]).right.mean().groupby("label").mean().mean(),
+        "macro_f1": reference.f1_score(gold, predicted, average="macro"),
+        "mcc": reference.matthews_corrcoef(gold, predicted),
+        "calibration_error": (bins.right.sum() - bins.confidence.sum()).abs().sum() / len(frame),
     }
 
 
@@ -83,22 +77,6 @@ def test_nothing_depends_on_the_order_of_rows(seed, sites):
     assert votes.drop_columns("probabilities").equals(again.drop_columns("probabilities"))
 
 
-def test_intervals_hold_the_truth_about_95_times_in_100_on_14_unequal_sites():
-    rng = np.random.default_rng(0)
-    held = []
-    for _ in range(150):
-        seen, unseen = clustered(rng, 7, 0.85), clustered(rng, 7, 0.7)
-        found = analysis.article_metrics(unseen) | analysis.accuracy_gap(seen, unseen)
-        held.append(
-            [
-                found["accuracy_low"] < 0.7 < found["accuracy_high"],
-                found["gap_low"] < 0.15 < found["gap_high"],
-            ]
-        )
-    assert (np.mean(held, axis=0) >= 0.9).all()
-    assert (np.mean(held, axis=0) < 1).all()
-
-
 def test_repeating_each_sites_articles_does_not_narrow_the_interval():
     predictions = clustered(np.random.default_rng(0), 7, 0.7)
     once, tenfold = map(analysis.article_metrics, (predictions, pa.concat_tables([predictions] * 10)))
@@ -106,14 +84,14 @@ def test_repeating_each_sites_articles_does_not_narrow_the_interval():
         assert tenfold[name] == pytest.approx(once[name])
 
 
-def test_articles_without_a_site_are_resampled_one_by_one():
+def test_articles_without_a_site_count_one_by_one():
     right = np.random.default_rng(0).random(20_000) < 0.8
     found = analysis.article_metrics(table([None] * 20_000, "a" * 20_000, np.c_[right, ~right]))
     binomial_width = 2 * 1.96 * (0.8 * 0.2 / 20_000) ** 0.5
     assert found["accuracy_high"] - found["accuracy_low"] == pytest.approx(binomial_width, rel=0.15)
 
 
-def test_a_constant_model_on_a_balanced_part_is_at_chance_in_every_resample():
+def test_a_constant_model_on_a_balanced_part_is_at_chance_on_any_sites():
     found = analysis.article_metrics(table("pqqqrrss", "aaaabbbb", [[0.6, 0.4]] * 8))
     assert [found["accuracy_low"], found["accuracy_high"]] == pytest.approx([0.5, 0.5])
     assert found["mcc_low"] == found["mcc"] == found["mcc_high"] == 0
