@@ -36,6 +36,7 @@ STAGES = [
     "scoring",
     "audit",
     "distances",
+    "metrics",
     "checkpoints",
     "datamodules",
     "models",

@@ -9,7 +9,8 @@ from lightning_unreliable.terminal import aligned, printable
 
 TERMINAL_WIDTH = 100
 
-_MARKDOWN = re.compile(r"[\\`*_\[\]<>|&~$#!@]")
+# An interval, such as [1.0, 2.5], is left as it is, unless it would be the text of a link.
+_MARKDOWN = re.compile(r"(\[-?[\d.]+, -?[\d.]+\](?![(\[:]))|[\\`*_\[\]<>|&~$#!@]")
 _LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
     "\\": r"\textbackslash{}",
@@ -93,7 +94,7 @@ class Table:
         """
 
         def line(row: Sequence[str | Value]) -> str:
-            return f"| {' | '.join(str(c) if isinstance(c, Value) else _markdown(c) for c in row)} |"
+            return f"| {' | '.join(_markdown(str(cell)) for cell in row)} |"
 
         rule = "|" + "---|" * self.labels + "---:|" * (len(self.heading) - self.labels)
         caption = f"**{_markdown(self.title)}** {_markdown(self.caption)}".strip()
@@ -117,7 +118,7 @@ def _one_line(text: str) -> str:
 
 
 def _markdown(text: str) -> str:
-    return _MARKDOWN.sub(r"\\\g<0>", _one_line(text))
+    return _MARKDOWN.sub(lambda match: match[1] or f"\\{match[0]}", _one_line(text))
 
 
 def _latex(text: str) -> str:
@@ -127,7 +128,7 @@ def _latex(text: str) -> str:
 def _latex_cell(cell: str | Value) -> str:
     if isinstance(cell, str):
         return _latex(cell)
-    text, interval = (_latex(piece).replace("-", "$-$") for piece in (cell.text, cell.interval))
+    text, interval = (re.sub(r"-(?=\d)", "$-$", _latex(piece)) for piece in (cell.text, cell.interval))
     return (
         rf"\begin{{tabular}}[t]{{@{{}}r@{{}}}}{text}\\\scriptsize {interval}\end{{tabular}}"
         if interval

@@ -77,6 +77,11 @@ class Comparison:
             names = [(name, reference) for name in systems if name != reference]
         self.pairs = [self._pair(*own, comparisons=len(names)) for own in names]
 
+    def __str__(self) -> str:
+        from lightning_unreliable.scoring.page import comparison_text  # which imports this module
+
+        return comparison_text(self)
+
     def estimate(self, system: str, metric: str, seen: bool = False) -> Estimate | None:
         scores = (self.seen if seen else self.scored).get(system)
         return over_seeds({0: scores.tally}, metric) if scores else None

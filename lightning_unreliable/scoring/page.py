@@ -171,10 +171,10 @@ def _headline(comparison: Comparison, lead: str, metric: str) -> list[str]:
     """A sentence on the best system that is not the reference, and some that qualify it."""
     found = comparison.estimate(lead, metric)
     assert found
-    where = " on unseen sites" if _unseen(comparison, lead) else ""
+    where = "On unseen sites, " if _unseen(comparison, lead) else ""
     seen = comparison.estimate(lead, metric, seen=True)
-    beside = f", and {seen.mean:.1%} on the sites that it was trained on" if seen else ""
-    sentences = [f"{lead} scores {found.mean:.1%}{where}{beside}."]
+    beside = f"; on the sites that it was trained on, {seen.mean:.1%}" if seen else ""
+    sentences = [f"{where}{lead} scores {found.mean:.1%}{beside}."]
     interval = "" if found.low is None else f", with a 95% interval of {found.low:.1%} to {found.high:.1%}"
     sentences.append(f"That is its {WORDS[metric][0]}{interval}.")
     gains = [
