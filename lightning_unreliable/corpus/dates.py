@@ -13,8 +13,10 @@ import pyarrow.compute as pc
 from lightning_unreliable.corpus.cells import Column, whole
 
 EARLIEST = date(1800, 1, 1)
-# Trying every language is slow, so after this many failures in a row a column is taken to hold no more dates.
-MOST_FAILURES = 30
+# Loading all of dateparser's languages would take ten times as long as these.
+LANGUAGES = "en es pt fr de it nl ca sv da nb fi pl cs sk hu ro bg ru uk el tr ar he ur hi bn id ms vi tl sw zh ja ko"
+# A failure tries every language, so after this many in a row a column is taken to hold no more dates.
+MOST_FAILURES = 100
 
 # An article's day is the one written beside it, so the time and its zone are dropped, not converted.
 _TIME = (
@@ -78,7 +80,7 @@ def parse_dates(column: Column, order: str | None = None) -> Dates:
 
     stamps = pd.to_datetime(list(map(month_first, values)), format="mixed", errors="coerce", utc=True)
     days = stamps.tz_localize(None).to_numpy().astype("datetime64[D]")
-    foreign = _in_any_language({values[at] for at in np.flatnonzero(np.isnat(days))} - triples.keys())
+    foreign = _in_other_languages({values[at] for at in np.flatnonzero(np.isnat(days))} - triples.keys())
     for at, value in enumerate(values):
         days[at] = foreign.get(value, days[at])
     possible = (days >= np.datetime64(EARLIEST)) & (days < np.datetime64(str(date.today().year + 2)))
@@ -97,14 +99,14 @@ def parse_dates(column: Column, order: str | None = None) -> Dates:
     )
 
 
-def _in_any_language(values: set[str]) -> dict[str, date]:
+def _in_other_languages(values: set[str]) -> dict[str, date]:
     """The dates among `values` that have a year and the name of a month, as in 4 de marzo de 2020."""
     worded = [value for value in values if len(value) <= 64 and _WORDED.match(value)]
     if not worded:
         return {}
     from dateparser import DateDataParser
 
-    parser = DateDataParser(settings={"STRICT_PARSING": True, "PARSERS": ["absolute-time"]})
+    parser = DateDataParser(LANGUAGES.split(), settings={"STRICT_PARSING": True, "PARSERS": ["absolute-time"]})
     found, failures = {}, 0
     # In an order that mixes them, and that is the same however the rows are sorted.
     for value in sorted(worded, key=lambda value: zlib.crc32(value.encode())):
