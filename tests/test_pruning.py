@@ -66,7 +66,8 @@ def test_what_a_running_job_has_opened_is_kept_until_it_dies(cache, capsys):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen([sys.executable, "-c", JOB], **pipes) as job:
         job.stdout.readline()
-        main(["cache", "--clear"])
+        for _ in range(2):  # looking at a job's lock must not make the job seem younger
+            main(["cache", "--clear"])
         print(file=job.stdin, flush=True)
         assert job.stdout.readline() == "1400\n"
         job.kill()

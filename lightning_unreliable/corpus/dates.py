@@ -14,7 +14,9 @@ from lightning_unreliable.corpus.cells import Column, whole
 
 EARLIEST = date(1800, 1, 1)
 # Loading all of dateparser's languages would take ten times as long as these.
-LANGUAGES = "en es pt fr de it nl ca sv da nb fi pl cs sk hu ro bg ru uk el tr ar he ur hi bn id ms vi tl sw zh ja ko"
+LANGUAGES = (
+    "en es pt fr de it nl ca sv da nb fi pl cs sk hu ro bg ru uk el tr ar he ur hi bn id ms vi tl sw zh ja ko"
+)
 # A failure tries every language, so after this many in a row a column is taken to hold no more dates.
 MOST_FAILURES = 100
 
@@ -106,7 +108,9 @@ def _in_other_languages(values: set[str]) -> dict[str, date]:
         return {}
     from dateparser import DateDataParser
 
-    parser = DateDataParser(LANGUAGES.split(), settings={"STRICT_PARSING": True, "PARSERS": ["absolute-time"]})
+    parser = DateDataParser(
+        LANGUAGES.split(), settings={"STRICT_PARSING": True, "PARSERS": ["absolute-time"]}
+    )
     found, failures = {}, 0
     # In an order that mixes them, and that is the same however the rows are sorted.
     for value in sorted(worded, key=lambda value: zlib.crc32(value.encode())):

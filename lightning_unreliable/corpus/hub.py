@@ -62,7 +62,8 @@ def download(name: str, subset: str | None) -> list[File]:
             writer.write_table(table)
 
     present = cached_table(listing, list_files)["path"].to_pylist()
-    parts = cards.resolve(name, cards.configs_in(folder / cards.CARD), subset, present)
-    wanted = sorted(path for path in parts if File(path, path).suffix in _SUFFIXES)
+    tables = [path for path in present if File(path, path).suffix in _SUFFIXES]
+    parts = cards.resolve(name, cards.configs_in(folder / cards.CARD), subset, tables)
+    wanted = sorted(parts)
     folder = fetch([cards.CARD, *wanted])
     return [File(str((folder / path).resolve()), f"{repository}/{path}", part=parts[path]) for path in wanted]

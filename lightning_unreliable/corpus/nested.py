@@ -23,7 +23,8 @@ _KEYS = {
     "date": [*NAMES["date"], "$numberLong", "iso", "value"],
     "label": [*NAMES["label"], "name", "value"],
 }
-_OPENS = r"""^(\[\s*["'{\]]|\{\s*["'}])"""
+# A headline can start with [1], so in a text more must follow the bracket.
+_OPENS, _OPENS_IN_TEXT = r"^[\[{]", r"""^(\[\s*(["'{\]]|null,|None,)|\{\s*["'}])"""
 _STRING = re.compile(r"""'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+\"""")
 _LIST_OF_STRINGS = re.compile(rf"\[\s*+(?:(?:{_STRING.pattern})[\s,]*+)*+\]")
 _MOST_PYTHON_CHARACTERS = 1 << 20  # its syntax tree is a hundred times the size
@@ -35,7 +36,8 @@ def plain(text: pa.Array, role: str) -> tuple[pa.Array, str | None]:
     >>> plain(pa.array(["{'id': None, 'name': 'Quill'}", "[Otter] Daily"]), "site")[0].to_pylist()
     ['Quill', '[Otter] Daily']
     """
-    is_nested = pc.match_substring_regex(text, _OPENS)
+    is_text = role in ("title", "body")
+    is_nested = pc.match_substring_regex(text, _OPENS_IN_TEXT if is_text else _OPENS)
     if role not in _KEYS or not is_nested.true_count:
         return text, None
     unclear = []
@@ -49,15 +51,16 @@ def plain(text: pa.Array, role: str) -> tuple[pa.Array, str | None]:
 
     result = pc.replace_with_mask(text, is_nested, as_text(map_distinct(text.filter(is_nested), unwrap)))
     # Among plain texts, a stray object is what a scraper found on the page.
-    is_stray = role in ("title", "body") and is_nested.true_count < pc.not_equal(text, "").true_count
+    is_stray = is_text and is_nested.true_count < pc.not_equal(text, "").true_count
     return result, unclear[0] if unclear and not is_stray else None
 
 
 def field(column: Column, keys: Sequence[str]) -> pa.Array:
-    """What each object holds under `keys`, as in source.name."""
+    """What each object holds under `keys`, as in source.name. A plain cell is its own value."""
 
     def inside(cell: str) -> str:
-        value = _parse(cell)
+        if not isinstance(value := _parse(cell), dict):
+            return cell
         for key in keys:
             value = value.get(key) if isinstance(value, dict) else None
         return cell_text(value)

@@ -10,10 +10,12 @@ from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from lightning_unreliable.corpus import archives, cards, demo, formats, hub, layouts, memory
 from lightning_unreliable.corpus.articles import Corpus
 from lightning_unreliable.corpus.cache import cached_corpus, scratch_folder
+from lightning_unreliable.corpus.cells import as_text
 from lightning_unreliable.corpus.context import Reading
 from lightning_unreliable.corpus.files import STDIN, STDIN_NAME, File, find_files, stamp, standard_input
 from lightning_unreliable.corpus.layouts import nela
@@ -130,7 +132,12 @@ def read_table(source: Any, names: Sequence[str] = (), options: ReadOptions | No
             name, tables = "The table", [table for one in memory.sources(source) for table in one.tables]
         if not any(tables):
             raise InputError(f"{name} has no rows. Give a table with a header, as {formats.SUPPORTED}.")
-        return joined(tables)
+        table = joined(tables)
+    for at, column in enumerate(table.columns):
+        if column.type in (pa.string(), pa.large_string()):  # trimmed and composed, as a corpus's ids are
+            tidy = pa.chunked_array(map(as_text, column.chunks), pa.string())
+            table = table.set_column(at, table.column_names[at], pc.if_else(column.is_valid(), tidy, None))
+    return table
 
 
 @dataclass(frozen=True)

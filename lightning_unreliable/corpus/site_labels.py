@@ -47,7 +47,7 @@ class Section(NamedTuple):
     @classmethod
     def of(cls, url: str, domain: str) -> "Section":
         """Where `url` lies within `domain`, also if it is wrapped in another link."""
-        before, found, path = unquote(url).lower().partition(domain)
+        before, found, path = unquote(url[:2048]).lower().partition(domain)
         subdomain = re.split(r"[^\w.-]", before)[-1]
         path = re.split("[?#]", path)[0] if path.startswith("/") else ""
         return cls(*(_WHOLE_SITE.sub("", piece) if found else "" for piece in (subdomain, path)))
@@ -145,7 +145,10 @@ class SiteLabels:
             for section in self.sections.get(domain, ())
         )
         if sections := some(in_part):
-            lines.append(f"these label only the articles whose links lie within them: {sections}")
+            lines.append(
+                f"these rows label only the articles whose links lie within them: {sections}. "
+                "To label all of a site, give it a row of its own"
+            )
         if conflicting := [site for site, outcome in found.items() if outcome == CONFLICTING]:
             lines.append(f"sites with two labels: {some(conflicting, 20)}")
         return lines
@@ -185,11 +188,11 @@ def _positions(header: Header, options: ReadOptions) -> tuple[int, int]:
 
 def _cut(values: list[str], options: ReadOptions, where: str) -> list[str]:
     """The class of each score. Without cuts, the values as they are, unless they are evidently scores."""
-    written = {value for value in values if fold_label(value) and not re.fullmatch(MISSING, value)}
+    written = {value for value in values if fold_label(value).strip("-") and not re.fullmatch(MISSING, value)}
     scores = {
         value: float(match[1].replace(",", "."))
         for value in written
-        if (match := _SCORE.fullmatch(value.lower()))
+        if (match := _SCORE.fullmatch(fold_label(value)))
     }
     others = sorted(written - scores.keys())
     if not options.site_labels_cuts:

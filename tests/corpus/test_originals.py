@@ -51,6 +51,7 @@ def test_any_table_is_read_in_its_own_columns(name, tmp_path):
 
 
 def test_a_table_is_found_under_a_title_and_needs_rows(save):
-    assert read_table(save("t.csv", "My results\n\nkey,guess\n1,a\n"), ["key", "guess"]).num_rows == 1
+    path = save("t.csv", "My results\n\nkey, guess\n1, a\n")
+    assert read_table(path, ["key", "guess"]).to_pydict() == {"key": ["1"], "guess": ["a"]}
     with pytest.raises(InputError, match="has no rows"):
         read_table(save("empty.csv", "key,guess\n"))

@@ -65,6 +65,13 @@ def test_folders_of_unknown_names_are_classes_only_on_request(save, tmp_path):
     assert read_corpus(tmp_path, {"label": "folder_name"}).classes == ["left", "right"]
 
 
+def test_a_list_of_headlines_is_not_taken_for_one_article(save, tmp_path):
+    for label in ("Fake", "True"):
+        save(f"{label}.txt", "one\ntwo\n")
+    with pytest.raises(InputError, match="each text file is one article"):
+        read_corpus(tmp_path)
+
+
 LONG = "word, " * 60 + "end"
 TO_PREDICT = [
     ("A claim, a source\n\nOne.\nTwo.\n", [("A claim, a source", "One.\nTwo.")]),

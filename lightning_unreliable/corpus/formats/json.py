@@ -72,7 +72,7 @@ def _records(file: File, reading: Reading) -> Iterator[pa.MapArray]:
                     r"(line|record/value) (\d+)", lambda m: f"record {max(int(m[2]) - 1, 1)}", problem
                 )
             raise InputError(
-                f"{file.name} cannot be read as JSON: {problem}. Correct it, or save the articles again as an "
+                f"{file.name} cannot be read as JSON: {problem}. Correct it, or save the table again as an "
                 "array of objects or as one object a line."
             ) from error
 

@@ -11,6 +11,8 @@ from lightning_unreliable.corpus import formats
 from lightning_unreliable.corpus.columns import FILE_NAME, NAMES, SOURCE_FILE
 from lightning_unreliable.corpus.context import BATCH_ROWS, Reading
 from lightning_unreliable.corpus.file_names import (
+    LABEL_WORDS,
+    PART_NAMES,
     labels_by_name,
     may_lack_labels,
     own_paths,
@@ -20,6 +22,7 @@ from lightning_unreliable.corpus.file_names import (
 from lightning_unreliable.corpus.files import File
 from lightning_unreliable.corpus.sites import fold_name
 from lightning_unreliable.corpus.sources import Layout, Plan, Source
+from lightning_unreliable.errors import InputError
 
 LAYOUT = Layout("text files")
 TITLE_CHARACTERS = 300
@@ -27,9 +30,11 @@ TITLE_CHARACTERS = 300
 # Fake_titles/1.txt and fake-meta-information/1-meta.txt belong to Fake/1.txt. So does titles/Fake/1.txt.
 _TWINS = {
     "title": {"title", "titles", "headline", "headlines"},
-    "metadata": {"meta", "metadata", "information", "info"},
+    "metadata": {"meta", "metadata"},
 }
-_NAMING_NO_ARTICLE = {"text", "texts", "body", "bodies", "content", "articles"}.union(*_TWINS.values())
+_NAMING_NO_ARTICLE = {"text", "texts", "body", "bodies", "content", "articles", "information", "info"}.union(
+    *_TWINS.values()
+)
 _ABOUT_THE_DATA = re.compile(r"(?i)(read_?me|licen[cs]e|copying|changelog|citation|requirements)\b")
 _DATE = re.compile(r"\b\d{4}[-/.]\d\d?[-/.]\d|\b\d\d?\b.{1,20}\b\d{4}\b")
 
@@ -48,6 +53,12 @@ def claim(plan: Plan, wanted: formats.Wanted, reading: Reading) -> None:
         if labelled := list(filter(None, labels_by_name([file.name for file in files]))):
             reading.note(f"read the tables, not the {len(labelled):,} text files beside them")
         return
+    for file in files:
+        if reading.labelled and PurePosixPath(file.name).stem.lower() in (*LABEL_WORDS, *PART_NAMES):
+            raise InputError(
+                f"{file.name} is named like a list of articles, but in a folder each text file is one article. "
+                "If it is a list, give it a header such as title, and the ending .tsv."
+            )
     plan.take(files)
     articles = _with_twins(files)
     names = [next(iter(article.values())).name for article in articles]
