@@ -42,6 +42,8 @@ def listed(files: Sequence[File], reading: Reading) -> list[File]:
             inside = {
                 name.removeprefix(folder): kept.pop(name) for name in list(kept) if name.startswith(folder)
             }
+            if manifest := inside.get("manifest.json"):  # no data file, but `clean` describes them in it
+                kept[manifest.name] = manifest
             reading.picked_subset = True
             reading.note(f"read the files that {CARD} lists")
             for path, part in resolve(folder, configs, reading.options.subset, inside).items():
@@ -72,7 +74,7 @@ def resolve(name: str, configs: Configs, subset: str | None, paths: Iterable[str
             base = (root / _inside(config.get("data_dir") or "")).as_posix()
             given = config.get("data_files")
             splits = sanitize_patterns(given) if given else get_data_patterns(base)
-            found = {}
+            found: dict[str, str | None] = {}
             for (split, patterns), part in zip(
                 splits.items(), parts_by_name(list(map(str, splits))), strict=True
             ):

@@ -62,7 +62,7 @@ class Chooser:
         self.reading.note(f"read as {layout.name}: {words}" if layout.name else f"columns: {words}")
         if "date" not in positions and self.reading.options.columns.date is None:
             unused = [name for at, name in enumerate(names) if at not in positions.values()]
-            if offered := some(filter(DATE_WORD.search, unused), 4):
+            if offered := some((name for name in unused if DATE_WORD.search(name)), 4):
                 self.reading.note(
                     f"no column of dates was recognised. --data.columns.date can name one: {offered}"
                 )

@@ -29,7 +29,9 @@ def original_rows(reader: Rows, positions: np.ndarray, text: bool) -> pa.Table:
             added = (FILE_NAME, FOLDER_NAME, SOURCE_FILE, SOURCE_ROW)
             own = [at for at, name in enumerate(table.column_names) if at not in texts and name not in added]
             origin = {SOURCE_FILE: constant(short[number], len(rows)), SOURCE_ROW: before + rows + 1}
-            if choice.layout is text_files.LAYOUT and SOURCE_FILE in table.column_names:
+            if {SOURCE_FILE, SOURCE_ROW} <= set(table.column_names):  # as `clean` wrote them
+                origin = {name: table[name].take(rows) for name in origin}
+            elif choice.layout is text_files.LAYOUT and SOURCE_FILE in table.column_names:
                 shared = len(names[number]) - len(short[number])
                 paths = [path[shared:] for path in table[SOURCE_FILE].take(rows).to_pylist()]
                 origin = {SOURCE_FILE: pa.array(paths, pa.string()), SOURCE_ROW: np.ones_like(rows)}
@@ -42,7 +44,7 @@ def original_rows(reader: Rows, positions: np.ndarray, text: bool) -> pa.Table:
 def joined(tables: Iterable[pa.Table]) -> pa.Table:
     """One table with the columns of all. A column whose type differs between them becomes text."""
     named = [table.rename_columns(_distinct(table.column_names)) for table in tables]
-    types = defaultdict(set)
+    types: dict[str, set[pa.DataType]] = defaultdict(set)
     for table in named:
         for column in table.schema:
             types[column.name] |= {column.type} - {pa.null()}

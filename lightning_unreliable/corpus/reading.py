@@ -59,7 +59,12 @@ def read_corpus(
 
 
 def load_corpus(
-    source: Any, options: ReadOptions, *, labelled: bool = True, preferred: Columns | None = None
+    source: Any,
+    options: ReadOptions,
+    *,
+    labelled: bool = True,
+    preferred: Columns | None = None,
+    quiet: bool = False,
 ) -> Corpus:
     """`read_corpus` with its options in one object.
 
@@ -68,6 +73,7 @@ def load_corpus(
         options: The reading options.
         labelled: If false, no label is needed, and a row whose label would leave it out has a null one.
         preferred: Names to try before the usual ones, for the columns that `options` leaves open.
+        quiet: If true, the summary is not logged.
     """
     options = _checked(options)
     if isinstance(source, Corpus):
@@ -104,7 +110,8 @@ def load_corpus(
     files, about = cached_corpus(key, write)
     about["outlet_choices"] |= options.outlets or {}
     corpus = Corpus(files=files, reread=reread, name=found.name, read_with=asdict(options), **about)
-    log.info("%s", printable(corpus.summary()))
+    if not quiet:
+        log.info("%s", printable(corpus.summary()))
     return corpus
 
 

@@ -34,6 +34,21 @@ def test_originals_span_batches():
     assert corpus.originals()["own"].to_pylist() == corpus.table["title"].to_pylist()
 
 
+@pytest.mark.parametrize(
+    "card", ["", "---\nconfigs:\n- {config_name: default, data_files: articles.parquet}\n---\n"]
+)
+def test_a_cleaned_folder_is_read_by_our_columns_and_keeps_its_origins(card, save, tmp_path):
+    save("README.md", card)
+    save("changes.csv", "title,label\nremoved,a\n")
+    save("manifest.json", '{"format_version": 1, "corpus": {}, "classes": ["Good"], "cleaning": {}}')
+    ours = {"id": "1", "title": "x", "body": "", "site": None, "date": None, "label": "Good"}
+    theirs = {"url": "quill.example", "split": "test", "source_file": "old.csv", "source_row": 9}
+    pd.DataFrame([ours | theirs]).to_parquet(tmp_path / "articles.parquet")
+    corpus = read_corpus(tmp_path)
+    assert corpus.table.to_pylist() == [ours]
+    assert corpus.originals().to_pylist() == [ours | theirs]
+
+
 TABLE = pd.DataFrame({"key": ["1", "2"], "guess": ["NA", "b"]})
 WRITERS = {
     "t.csv": lambda path: TABLE.to_csv(path, index=False, sep=";"),

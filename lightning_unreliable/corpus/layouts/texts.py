@@ -63,10 +63,10 @@ def claim(plan: Plan, wanted: formats.Wanted, reading: Reading) -> None:
     articles = _with_twins(files)
     names = [next(iter(article.values())).name for article in articles]
     groups = defaultdict(list)
-    for article, name, *by_name in zip(
+    for article, name, label, part, may_lack in zip(
         articles, names, labels_by_name(names), parts_by_name(names), may_lack_labels(names), strict=True
     ):
-        groups[name.rpartition("/")[0], *by_name].append(article)
+        groups[name.rpartition("/")[0], label, part, may_lack].append(article)
     for (folder, label, part, may_lack), group in groups.items():
         plan.sources.append(Source(f"{folder}/*.txt", _tables(group, reading), LAYOUT, label, part, may_lack))
 
