@@ -1,78 +1,68 @@
-"""Time a training step in bf16 on a GPU, beside the step that the Hugging Face Trainer takes.
+"""Time training through the real `fit` beside the Hugging Face Trainer, with nothing to download.
 
-python -m benchmarks.gpu [--steps 50 --rounds 3 --device cuda]
+python -m benchmarks.gpu [--steps 50 --layers 12] [any option of benchmarks.models]
 
-It downloads nothing and needs only torch, transformers and NumPy: the weights are random, in roberta-base's
-shape, and the lengths follow those of real headlines and articles. Both sides run in the same plain loop,
-with SDPA and fused AdamW, so neither pays for its Trainer.
+The weights are random, in roberta-base's shape, and the texts' lengths follow those of real headlines and articles.
+Both sides take the GPU if there is one.
 """
 
 import argparse
-import statistics
-import time
+import tempfile
+from pathlib import Path
 
 import numpy as np
-import torch
-from torch.nn import functional
-from transformers import RobertaConfig, RobertaForSequenceClassification
+import pandas as pd
+from tokenizers import Tokenizer, pre_tokenizers, processors
+from tokenizers.models import WordLevel
+from transformers import PreTrainedTokenizerFast, RobertaConfig, RobertaModel
 
-from lightning_unreliable.datamodules.batches import Tokens
-from lightning_unreliable.models.encoder import Encoder
-from lightning_unreliable.terminal import aligned
+from benchmarks import models
 
-# Batch size, and the median, spread and limit of log-normal lengths.
-WORK = {"titles": (32, 16, 0.3, 128), "pairs": (8, 900, 0.7, 512)}
-
-
-def make_batches(work, steps):
-    size, median, spread, limit = WORK[work]
-    rng = np.random.default_rng(0)
-    for _ in range(steps):
-        lengths = (median * rng.lognormal(0, spread, size)).astype(int).clip(4, limit)
-        ids = [rng.integers(4, 50_000, length) for length in lengths]
-        yield Tokens.pack(ids, [np.zeros_like(article) for article in ids], pad_id=1)
+SPECIAL = {"cls_token": "<s>", "pad_token": "<pad>", "sep_token": "</s>", "unk_token": "<unk>"}
+WORDS = [f"w{number}" for number in range(50_265 - len(SPECIAL))]
 
 
-def seconds_a_step(model, optimizer, forward, batches, device):
-    start = time.perf_counter()
-    for batch in batches:
-        moved = {name: value.to(device) if torch.is_tensor(value) else value for name, value in batch.items()}
-        with torch.autocast(device, torch.bfloat16):
-            logits = forward(moved)
-        functional.cross_entropy(logits.float(), torch.arange(len(logits), device=device) % 2).backward()
-        torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
-        optimizer.step()
-        optimizer.zero_grad()
-    logits.sum().item()  # waits for the device
-    return (time.perf_counter() - start) / len(batches)
+def write_encoder(folder, layers):
+    vocabulary = {word: index for index, word in enumerate([*SPECIAL.values(), *WORDS])}
+    tokenizer = Tokenizer(WordLevel(vocabulary, SPECIAL["unk_token"]))
+    tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
+    tokenizer.post_processor = processors.RobertaProcessing(("</s>", 2), ("<s>", 0))
+    PreTrainedTokenizerFast(tokenizer_object=tokenizer, **SPECIAL).save_pretrained(folder)
+    config = RobertaConfig(
+        vocab_size=len(vocabulary), max_position_embeddings=514, type_vocab_size=1, num_hidden_layers=layers
+    )
+    RobertaModel(config).save_pretrained(folder)
+
+
+def write_corpus(path, count):
+    rng, words = np.random.default_rng(0), np.array(WORDS)
+
+    def texts(median, spread):
+        lengths = (median * rng.lognormal(0, spread, count)).astype(int).clip(2, 2000)
+        return [" ".join(rng.choice(words, length)) for length in lengths]
+
+    sites = np.arange(count) % 20
+    columns = {
+        "site": [f"site{site}.example" for site in sites],
+        "label": np.where(sites % 2, "fake", "real"),
+    }
+    pd.DataFrame({"title": texts(14, 0.3), "body": texts(900, 0.7), **columns}).to_parquet(path)
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--steps", type=int, default=50)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("--steps", type=int, default=50, help="in each round")
     parser.add_argument("--layers", type=int, default=12)
-    parser.add_argument("--device", default="cuda")
-    options = parser.parse_args()
-
-    config = RobertaConfig(vocab_size=50265, max_position_embeddings=514, num_hidden_layers=options.layers)
-    model = RobertaForSequenceClassification(config).to(options.device)
-    encoder, optimizer = Encoder(model), torch.optim.AdamW(model.parameters(), lr=1e-5, fused=True)
-    rows = [["", "ours, ms a step", "stock, ms a step", "times ours"]]
-    for work in WORK:
-        tokens = list(make_batches(work, options.steps))
-        sides = [
-            (lambda batch: encoder(Tokens(**batch))[0], [vars(batch) for batch in tokens]),
-            (lambda batch: model(**batch).logits, [batch.padded() for batch in tokens]),
-        ]
-        # The first round warms up.
-        rounds = [
-            [seconds_a_step(model, optimizer, *side, options.device) for side in sides]
-            for _ in range(options.rounds + 1)
-        ][1:]
-        ours, stock = map(statistics.median, zip(*rounds, strict=True))
-        rows.append([work, f"{1000 * ours:.1f}", f"{1000 * stock:.1f}", f"{stock / ours:.2f}"])
-    print(aligned(rows))
+    options, others = parser.parse_known_args()
+    with tempfile.TemporaryDirectory() as folder:
+        encoder, corpus = str(Path(folder, "encoder")), str(Path(folder, "generated.parquet"))
+        write_encoder(encoder, options.layers)
+        write_corpus(corpus, 32 * options.steps + 2)
+        for work, batch_size in (("train-titles", 32), ("train-pairs", 8)):
+            articles = str(batch_size * options.steps)
+            models.main([corpus, work, "--articles", articles, "--encoder", encoder, *others])
 
 
 if __name__ == "__main__":

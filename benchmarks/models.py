@@ -1,12 +1,12 @@
-"""Time training, scoring and tokenising beside the Hugging Face way of doing each, on a real corpus.
+"""Time training and scoring beside the Hugging Face way of doing each, and print a Markdown table.
 
-python benchmarks/models.py titles|pairs|predict|tokenise|commands PATH [--articles N --rounds 2]
+python -m benchmarks.models PATH [WORK ...] [--precision float32 --rounds 3 --articles N --onnx DIR --compile]
 
-The contenders take turns, each in a new process, on the same articles and in float32.
+The contenders take turns, each in a new process and on the same articles. A round is one pass over them. The first
+round is shown apart, since it builds kernels. Training runs through the real `fit`.
 """
 
 import argparse
-import gc
 import os
 import resource
 import statistics
@@ -15,217 +15,215 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
 from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pytorch_lightning as pl
-import transformers
-from datasets import Dataset, disable_progress_bars
-from peers import ENCODER, hf_trainer
+import pyarrow.parquet as pq
+import torch
+from datasets import disable_progress_bars
+from pytorch_lightning import Callback
 
-from lightning_unreliable import read_corpus
-from lightning_unreliable.datamodules import ArticleTokenizer, GivenSplitDataModule, PredictDataModule
-from lightning_unreliable.datamodules.token_cache import CorpusTokens
-from lightning_unreliable.models import PairClassifier, TitleClassifier
+from benchmarks import peers
+from lightning_unreliable import read_corpus, runs
+from lightning_unreliable.datamodules.batches import Tokens
+from lightning_unreliable.datamodules.tokenizer import ArticleTokenizer
+from lightning_unreliable.models.encoder import Encoder, moved
+from lightning_unreliable.models.frozen_encoder import FrozenEncoder
+from lightning_unreliable.models.stepping import keep_freed_memory
 from lightning_unreliable.runs.commands import quieten_libraries
-from lightning_unreliable.terminal import aligned
 
-QUIET = {
-    "logger": False,
-    "enable_checkpointing": False,
-    "enable_progress_bar": False,
-    "enable_model_summary": False,
-}
-
-
-def _data(articles, batch_size):
-    """All the articles as the training part, and a few of them again as val and test."""
-    few = pa.concat_tables(
-        articles.filter(pa.compute.field("label") == label)[:1] for label in articles["label"].unique()
-    )
-    parts = {"train": articles, "val": few, "test": few}
-    table = pa.concat_tables(rows.append_column("part", [[part] * len(rows)]) for part, rows in parts.items())
-    return GivenSplitDataModule(table.drop_columns("id"), batch_size=batch_size)
+# The usual number of articles of each work.
+WORK = {"train-titles": 128, "train-pairs": 8, "score-titles": 320, "embed-pairs": 16, "fit": None}
+PRECISIONS = {"bf16": "bf16-mixed", "float32": "32-true"}
+HEADER = (
+    "| work | contender | precision | first round | later rounds | times ours | peak memory |\n"
+    "|---|---|---|---:|---:|---:|---:|"
+)
 
 
-def _lightning_trainer(**options):
-    return pl.Trainer(accelerator="cpu", max_epochs=1, limit_val_batches=0, **QUIET, **options)
+@dataclass
+class Job:
+    articles: pa.Table
+    held_out: pa.Table
+    """Two more articles, since `fit` wants parts to score."""
+    encoder: str
+    pair: bool
+    precision: str
+    rounds: int
+
+    def sorted_batches(self):
+        """Every contender scores these same tokens, with articles of like length together."""
+        tokenizer = ArticleTokenizer.from_pretrained(self.encoder, 256 if self.pair else 128, self.pair)
+        encoded = tokenizer.encode(self.articles["title"].to_pylist(), self.articles["body"].to_pylist())
+        ids = sorted(map(np.array, encoded["input_ids"].to_pylist()), key=len, reverse=True)
+        size = 8 if self.pair else 32
+        batches = [ids[start : start + size] for start in range(0, len(ids), size)]
+        return [Tokens.pack(batch, [each * 0 for each in batch], tokenizer.pad_id) for batch in batches]
 
 
-class _Epoch(pl.Callback):
-    def on_train_start(self, *args):
-        self.start = time.perf_counter()
-
-    def on_train_end(self, *args):
-        self.seconds = time.perf_counter() - self.start
+class Timed(Exception):
+    """Carries the epochs' seconds out of `fit`, before it goes on to score."""
 
 
-def train(articles, pair):
-    model, data = (PairClassifier if pair else TitleClassifier)(), _data(articles, 8 if pair else 32)
-    clip, epoch = None if pair else 1.0, _Epoch()
-    _lightning_trainer(max_steps=1, gradient_clip_val=clip).fit(model, datamodule=data)  # warms up
-    model.trainer = data.trainer = None
-    gc.collect()  # frees that optimizer
-    _lightning_trainer(callbacks=[epoch], gradient_clip_val=clip).fit(model, datamodule=data)
-    return epoch.seconds
+class EpochClock(Callback):
+    def on_train_start(self, trainer, model):
+        self.seconds = []
+
+    def on_train_epoch_start(self, trainer, model):
+        self.start = peers.now()
+
+    def on_train_batch_end(self, trainer, model, outputs, batch, batch_idx):
+        if trainer.is_last_batch:
+            self.seconds.append(peers.now() - self.start)
+            if len(self.seconds) == trainer.max_epochs:
+                raise Timed(self.seconds)
 
 
-def train_with_trainer(articles, pair, **how):
+def train(job):
+    parts = ["train"] * len(job.articles) + ["val", "test"]
     with tempfile.TemporaryDirectory() as folder:
-        trainer = hf_trainer(
-            {"train": Dataset(articles)}, folder, pair, max_steps=1, save_strategy="no", **how
-        )
-        trainer.train()  # warms up
-        trainer.args.max_steps, trainer.args.num_train_epochs = -1, 1
-        return trainer.train().metrics["train_runtime"]
+        path = Path(folder, "articles.parquet")
+        pq.write_table(pa.concat_tables([job.articles, job.held_out]).append_column("part", [parts]), path)
+        options = {
+            "data": "GivenSplitDataModule",
+            "data.path": path,
+            "data.batch_size": 8 if job.pair else 32,
+            "model.encoder": job.encoder,
+            "trainer.precision": PRECISIONS[job.precision],
+            "trainer.max_epochs": job.rounds,
+            "trainer.limit_val_batches": 0,
+            "trainer.enable_checkpointing": "false",
+            "trainer.enable_progress_bar": "false",
+            "trainer.callbacks+": "benchmarks.models.EpochClock",
+            "run_dir": Path(folder, "run"),
+        }
+        configs = ["site_split.yaml", "pair.yaml"][: 1 + job.pair]
+        flags = [*(("config", name) for name in configs), *options.items()]
+        try:
+            runs.run("fit", [word for name, value in flags for word in (f"--{name}", str(value))])
+        except Timed as timed:
+            return timed.args[0]
 
 
-def predict(articles):
-    model, trainer = TitleClassifier(), _lightning_trainer()
-    trainer.test(model, datamodule=_data(articles[:32], 32), verbose=False)  # loads and warms up
-    start = time.perf_counter()
-    trainer.predict(model, datamodule=PredictDataModule(articles.select(["id", "title", "site"])))
-    return time.perf_counter() - start
+def score(job):
+    device = peers.device()
+    keep_freed_memory(device.type == "cpu")  # as the LightningModules do
+    if job.pair:
+        model = partial(FrozenEncoder(job.encoder, ["mean"], -1), cached=False)
+    else:
+        model = Encoder.from_pretrained(job.encoder).to(device).eval()
+    with torch.inference_mode(), torch.autocast(device.type, torch.bfloat16, job.precision == "bf16"):
+        return peers.timed_rounds(lambda batch: model(moved(batch, device)), job.sorted_batches(), job.rounds)
 
 
-def predict_with_pipeline(articles):
-    pipeline, titles = (
-        transformers.pipeline("text-classification", ENCODER, device="cpu"),
-        articles["title"].to_pylist(),
-    )
-    pipeline(titles[:32], batch_size=32)
-    start = time.perf_counter()
-    pipeline(titles, batch_size=32, truncation=True, max_length=128)
-    return time.perf_counter() - start
+def contenders(work, options):
+    """The name, precision and function of each, ours first."""
+    precision = options.precision
+    if work.startswith("train"):
+        yield "ours", precision, train
+        yield "Trainer", precision, peers.train
+        if work == "train-titles" and precision == "bf16":
+            yield (
+                "Trainer, grouped by length",
+                precision,
+                partial(peers.train, train_sampling_strategy="group_by_length"),
+            )
+        if options.compile:
+            yield "Trainer, `torch.compile`", precision, partial(peers.train, torch_compile=True)
+    else:
+        yield "ours", precision, score
+        yield "stock model", precision, peers.score
+        if options.onnx:
+            # It has no bf16 on the CPU. Its int8 is other maths, and is shown as the fastest that there is.
+            own = "float32" if precision == "float32" else "int8"
+            yield "ONNX Runtime", own, partial(peers.score_with_onnx, folder=options.onnx)
 
 
-def tokenise(articles):
-    corpus, tokenizer = read_corpus(articles), ArticleTokenizer.from_pretrained(ENCODER, 512, pair=True)
-    start = time.perf_counter()
-    CorpusTokens(corpus, tokenizer)
-    return time.perf_counter() - start
-
-
-def tokenise_with_map(articles):
-    tokenizer, dataset = transformers.AutoTokenizer.from_pretrained(ENCODER), Dataset(articles)
-    start = time.perf_counter()
-    dataset.map(
-        lambda rows: tokenizer(rows["title"], rows["body"], truncation="only_second", max_length=512),
-        batched=True,
-        remove_columns=dataset.column_names,
-    )
-    return time.perf_counter() - start
-
-
-WORK = {
-    "titles": (
-        256,
-        {
-            "lightning_unreliable": partial(train, pair=False),
-            "Trainer, dynamic padding": partial(train_with_trainer, pair=False),
-            "Trainer, grouped by length": partial(
-                train_with_trainer, pair=False, train_sampling_strategy="group_by_length"
-            ),
-            "Trainer, padded to 128": partial(train_with_trainer, pair=False, padding="max_length"),
-        },
-    ),
-    "pairs": (
-        16,
-        {
-            "lightning_unreliable": partial(train, pair=True),
-            "Trainer": partial(train_with_trainer, pair=True),
-        },
-    ),
-    "predict": (1000, {"lightning_unreliable": predict, "pipeline": predict_with_pipeline}),
-    "tokenise": (4000, {"lightning_unreliable": tokenise, "datasets.map": tokenise_with_map}),
-}
-
-
-def measure(contender, articles):
+def measure(contender, job):
     quieten_libraries()
     disable_progress_bars()
     with tempfile.TemporaryDirectory() as os.environ["LIGHTNING_UNRELIABLE_CACHE"]:
-        return contender(articles), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-
-
-def compare(work, path, size, rounds):
-    usual_size, contenders = WORK[work]
-    corpus = read_corpus(path)
-    rows = np.random.default_rng(0).permutation(len(corpus))[: size or usual_size]
-    articles = corpus.table.select(["id", "title", "body", "site", "label"]).take(rows)
-    results = {name: [] for name in contenders}
-    context = get_context("forkserver")
-    context.set_forkserver_preload(["lightning_unreliable.runs.commands", "peers"])
-    with ProcessPoolExecutor(1, context, max_tasks_per_child=1) as pool:
-        for _ in range(rounds):
-            for name, contender in contenders.items():
-                results[name].append(pool.submit(measure, contender, articles).result())
-    ours = statistics.median(seconds for seconds, _ in results["lightning_unreliable"])
-    table = [
-        [
-            f"{work}: {len(articles):,} of {corpus.name}",
-            "seconds",
-            "articles a second",
-            "times ours",
-            "peak GB",
-        ]
-    ]
-    for name, runs in results.items():
-        seconds, memory = zip(*runs, strict=True)
-        median = statistics.median(seconds)
-        figures = len(articles) / median, median / ours, max(memory)
-        table.append([name, " ".join(f"{s:.2f}" for s in seconds), *(f"{figure:.2f}" for figure in figures)])
-    print(aligned(table))
-
-
-def commands(path, rounds):
-    """Whole processes from an empty cache, start-up and files included. The peer is given the finished split."""
-    ours, peers = (
-        [sys.executable, "-m", "lightning_unreliable"],
-        [sys.executable, Path(__file__).with_name("peers.py")],
+        seconds = contender(job)
+    on_gpu = torch.cuda.is_available()
+    peak = (
+        torch.cuda.max_memory_allocated()
+        if on_gpu
+        else resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
     )
-    for _ in range(rounds):
-        with tempfile.TemporaryDirectory() as temporary:
-            folder = Path(temporary)
-            run, parts = folder / "run", folder / "parts"
-            for name, command in {
-                "--help": [*ours, "--help"],
-                "split": [*ours, "split", path, "--strategy", "site", "--out", parts],
-                "fit": [*ours, "fit", "--config", "site_split.yaml", "--data.path", path, "--run_dir", run],
-                "Trainer script": [*peers, "fit", parts, folder / "peer"],
-                "export": [*ours, "export", "--ckpt_path", run, "--out", folder / "model"],
-                "predict": [
-                    *ours,
-                    "predict",
-                    "--ckpt_path",
-                    run,
-                    "--data.path",
-                    parts,
-                    "--run_dir",
-                    folder / "verdicts",
-                ],
-                "pipeline script": [*peers, "predict", parts, folder / "model"],
-            }.items():
-                environment = os.environ | {
-                    "LIGHTNING_UNRELIABLE_CACHE": str(folder / f"cache {name}"),
-                    "WANDB_MODE": "offline",
-                }
-                start = time.perf_counter()
-                subprocess.run(command, check=True, capture_output=True, env=environment)
-                print(f"{name:16}{time.perf_counter() - start:8.2f} s", flush=True)
+    return seconds, peak / 2**30
+
+
+def compare(work, corpus, options):
+    count = options.articles or WORK[work]
+    rows = np.random.default_rng(0).permutation(len(corpus))[: count + 2]
+    articles = corpus.table.select(["title", "body", "site", "label"]).take(rows)
+    context = get_context("forkserver")
+    context.set_forkserver_preload(["benchmarks.models"])
+    ours = None
+    for name, precision, contender in contenders(work, options):
+        job = Job(articles[:-2], articles[-2:], options.encoder, "pairs" in work, precision, options.rounds)
+        with ProcessPoolExecutor(1, context) as pool:
+            (first, *others), peak = pool.submit(measure, contender, job).result()
+        later = statistics.median(others)
+        ours = ours or later
+        title = f"`{work}`, {len(job.articles):,} of {corpus.name}" if name == "ours" else ""
+        figures = f"{first:.2f} s | {later:.2f} s | {later / ours:.2f} | {peak:.1f} GB"
+        print(f"| {title} | {name} | {precision} | {figures} |", flush=True)
+
+
+def whole_fit(corpus, options):
+    """Whole processes from an empty cache, with start-up and files. The peer is given the finished split."""
+    program = [sys.executable, "-m", "lightning_unreliable"]
+    with tempfile.TemporaryDirectory() as folder:
+
+        def seconds(name, *command):
+            environment = os.environ | {"LIGHTNING_UNRELIABLE_CACHE": f"{folder}/{name} cache"}
+            start = time.perf_counter()
+            done = subprocess.run(command, capture_output=True, text=True, env=environment, check=False)
+            if done.returncode:
+                sys.exit(done.stderr)
+            return time.perf_counter() - start
+
+        seconds("split", *program, "split", options.path, "--strategy", "site", "--out", f"{folder}/parts")
+        data = ["--config", "site_split.yaml", "--data.path", options.path, "--run_dir", f"{folder}/run"]
+        model = ["--model.encoder", options.encoder, "--trainer.precision", PRECISIONS[options.precision]]
+        ours = seconds("fit", *program, "fit", *data, *model)
+        script = [sys.executable, "-m", "benchmarks.peers", f"{folder}/parts", f"{folder}/peer"]
+        theirs = seconds("peer", *script, options.encoder, options.precision)
+    print(f"| `fit`, {corpus.name} | ours | {options.precision} | {ours:.1f} s | | 1.00 | |")
+    print(f"| | Trainer script | {options.precision} | {theirs:.1f} s | | {theirs / ours:.2f} | |")
+
+
+def main(args=None):
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("path")
+    parser.add_argument("work", nargs="*", help=f"any of {', '.join(WORK)}; all by default")
+    parser.add_argument("--precision", choices=PRECISIONS, default="bf16")
+    parser.add_argument("--rounds", type=int, default=3, help="2 or more")
+    parser.add_argument("--articles", type=int)
+    parser.add_argument("--encoder", default="FacebookAI/roberta-base")
+    parser.add_argument("--onnx", metavar="DIR", help="add ONNX Runtime, and keep its models here")
+    parser.add_argument("--compile", action="store_true", help="add the Trainer with torch.compile")
+    options = parser.parse_args(args)
+    if options.rounds < 2 or set(options.work) - set(WORK):
+        parser.error(f"give 2 rounds or more, and work from {', '.join(WORK)}")
+    os.environ["WANDB_MODE"] = "offline"
+    corpus = read_corpus(options.path)
+    print(HEADER, flush=True)
+    for work in options.work or WORK:
+        if work == "fit":
+            whole_fit(corpus, options)
+        else:
+            compare(work, corpus, options)
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("work", choices=[*WORK, "commands"])
-    parser.add_argument("path")
-    parser.add_argument("--articles", type=int)
-    parser.add_argument("--rounds", type=int, default=2)
-    options = parser.parse_args()
-    if options.work == "commands":
-        commands(options.path, options.rounds)
-    else:
-        compare(options.work, options.path, options.articles, options.rounds)
+    from benchmarks import models  # so that there is one `Timed`, the one that `fit` imports with the clock
+
+    models.main()
