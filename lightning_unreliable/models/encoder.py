@@ -1,16 +1,19 @@
 """Any Hugging Face text model with its own classification head, as a plain torch model."""
 
 import inspect
+import sys
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 from transformers import AutoConfig, AutoModelForSequenceClassification
 
 from lightning_unreliable.datamodules.batches import Tokens
 from lightning_unreliable.models import packed as packing
+from lightning_unreliable.models.attention import padded_length
 from lightning_unreliable.models.pretrained import longest_input as longest_input
 from lightning_unreliable.models.pretrained import resolve_revision as resolve_revision
 
@@ -204,7 +207,17 @@ def takes_token_types(model: Any) -> bool:
 def stock_inputs(model: Any, tokens: Tokens) -> dict[str, Tensor]:
     """The padded inputs that a `transformers` model takes."""
     # A decoder's tokenizer may have no padding token, so the model's own is used.
-    inputs = tokens.padded() | {"input_ids": tokens.pad(tokens.input_ids, model.config.pad_token_id)}
+    pad_id = tokens.pad_id if model.config.pad_token_id is None else model.config.pad_token_id
+    inputs, longest = (
+        tokens.padded() | {"input_ids": tokens.pad(tokens.input_ids, pad_id)},
+        max(tokens.lengths),
+    )
+    if not tokens.input_ids.is_cpu:
+        width = min(padded_length(longest), longest_input(model.config) or sys.maxsize)
+        inputs = {
+            name: functional.pad(grid, (0, max(width - longest, 0)), value=pad_id * (name == "input_ids"))
+            for name, grid in inputs.items()
+        }
     if not takes_token_types(model):
         del inputs["token_type_ids"]
     return inputs

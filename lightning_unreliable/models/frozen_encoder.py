@@ -28,7 +28,7 @@ from lightning_unreliable.models.encoder import (
 )
 from lightning_unreliable.models.frozen_cache import VectorCache
 from lightning_unreliable.models.pretrained import resolve_revision
-from lightning_unreliable.storage import cache_folder, write_text
+from lightning_unreliable.storage import cache_folder, mark_used, write_text
 
 if TYPE_CHECKING:
     from lightning_unreliable.datamodules.token_cache import CorpusTokens
@@ -128,6 +128,7 @@ class FrozenEncoder:
         precision = str(torch.get_autocast_dtype(device.type) if mixed else torch.float32).partition(".")[2]
         if precision not in self._caches:
             folder = cache_folder("vectors") / f"v{FORMAT_VERSION}-{self.digest}-{precision}"
+            mark_used(folder)
             self._caches[precision] = [
                 VectorCache(folder / f"{layer}-{pooling}", self._piece_width)
                 for layer in self.layers

@@ -50,6 +50,8 @@ def _has_additions(attributes: dict[str, Any]) -> bool:
         or attributes.get("_compiled_call_impl")
     ):
         return True
+    if any(type(each) is not nn.Parameter for each in attributes["_parameters"].values()):
+        return True  # quantised, sharded or removed
     # transformers leaves idle hooks of its own on a model that was once asked for its hidden states.
     return any(
         getattr(hook, "__name__", "") != "output_capturing_hook"

@@ -6,8 +6,8 @@ import platform
 import torch
 from torch.optim import Optimizer
 
-# The numbers of two settings in glibc's malloc.h.
-M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
+# The numbers of three settings in glibc's malloc.h.
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_MMAP_MAX = -1, -3, -4
 
 
 def keep_freed_memory(keep: bool) -> None:
@@ -19,7 +19,8 @@ def keep_freed_memory(keep: bool) -> None:
     if platform.libc_ver()[0] != "glibc":
         return
     libc = ctypes.CDLL(None)
-    # Without `keep`, these are the values that glibc itself arrives at in a process with large tensors.
+    # Any setting stops glibc from adapting its thresholds, so without `keep` they are those that it ends up with.
+    libc.mallopt(M_MMAP_THRESHOLD, 2**25)
     libc.mallopt(M_TRIM_THRESHOLD, -1 if keep else 2**26)
     libc.mallopt(M_MMAP_MAX, 0 if keep else 2**16)
     if not keep:

@@ -70,6 +70,7 @@ CHANGES = {
     "wrapped layer": lambda layer: setattr(
         layer.output, "dense", nn.Sequential(layer.output.dense, nn.ReLU())
     ),
+    "other weights": lambda layer: setattr(layer.output, "dense", nn.Linear(64, 32, bias=False)),
     "patched forward": lambda layer: setattr(layer.output, "forward", lambda inputs, residual: residual),
 }
 

@@ -1,3 +1,4 @@
+import os
 import shutil
 
 import numpy as np
@@ -5,6 +6,7 @@ import pytest
 import torch
 from transformers import AutoModel
 
+from lightning_unreliable import pruning
 from lightning_unreliable.datamodules.batches import Tokens
 from lightning_unreliable.models import frozen_encoder
 from lightning_unreliable.models.frozen_encoder import FrozenEncoder
@@ -47,6 +49,15 @@ def test_throwaway_vectors_are_not_cached(tiny_roberta, cache):
     encoder.save()
     assert not list(cache.rglob("*.vectors"))
     assert torch.equal(vectors, embed(tiny_roberta))
+
+
+def test_reading_vectors_counts_as_using_them(tiny_roberta, cache):
+    embed(tiny_roberta)
+    for path in cache.rglob("*"):
+        os.utime(path, (1, 1))
+    embed(tiny_roberta)
+    (entry,) = pruning.entries()
+    assert entry.used > 1
 
 
 def test_cached_pieces_need_no_weights(tiny_roberta, monkeypatch):

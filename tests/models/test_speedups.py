@@ -13,7 +13,7 @@ from torch.nn import functional
 from lightning_unreliable.datamodules.batches import Tokens
 from lightning_unreliable.models import kernels, packed
 from lightning_unreliable.models.attention import Attention
-from lightning_unreliable.models.encoder import Encoder, moved
+from lightning_unreliable.models.encoder import Encoder, moved, stock_inputs
 from lightning_unreliable.models.stepping import clip_gradient_norm, keep_freed_memory
 
 
@@ -111,6 +111,13 @@ def test_other_devices_get_few_attention_shapes_and_never_wait_for_a_value(encod
         ids = [np.ones(length) for length in (longest, 9)]
         encoder(moved(Tokens.pack(ids, ids, pad_id=1), torch.device("meta")))
     assert len(shapes) == 30  # 15 widths, and the last layer's for each
+
+
+@pytest.mark.parametrize(("longest", "width"), [(17, 32), (300, 320), (450, 500)])
+def test_the_stock_pass_gets_few_shapes_too_but_no_more_positions_than_it_has(encoder, longest, width):
+    encoder.transformer.config.max_position_embeddings = 502
+    tokens = moved(Tokens.pack([np.ones(longest)], [np.ones(longest)], pad_id=1), torch.device("meta"))
+    assert {grid.shape for grid in stock_inputs(encoder.transformer, tokens).values()} == {(1, width)}
 
 
 def test_the_grid_of_other_devices_gives_the_same(encoder, monkeypatch):
