@@ -86,7 +86,10 @@ class Rows:
         def column(role: str, default: str | None = "") -> pa.Array:
             return cells[role] if role in cells else constant(default or "", rows)
 
-        site, domain = map_distinct(column("site"), self.site_of), domains_of(column("url"))
+        domain = domains_of(column("url"))
+        # Where the site's cell is the URL itself, its domain is known already, and far faster.
+        is_url = pc.and_(pc.equal(column("site"), column("url")), domain.is_valid())
+        site = map_distinct(pc.if_else(is_url, "", column("site")), self.site_of)
         if "site" in cells:  # a cell that is blank, or names only an archive or shortener, yields to the URL
             site = pc.coalesce(site, map_distinct(domain, self.site_of))
         if choice.left_out:
