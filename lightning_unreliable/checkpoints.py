@@ -24,6 +24,16 @@ def own_content(checkpoint: dict[str, Any]) -> dict[str, Any]:
     return checkpoint.setdefault(KEY, {VERSION_KEY: FORMAT_VERSION})
 
 
+def loader_position(checkpoint: dict[str, Any]) -> dict[str, Any] | None:
+    """How far the training loader had come, if it was one of ours. Release 0.1 stored only the Trainer's counts."""
+    loop = checkpoint.get("loops", {}).get("fit_loop", {})
+    state: dict[str, Any] = next(iter(loop.get("state_dict", {}).get("combined_loader", [])), {})
+    if "steps" in state and "batches" not in state:
+        state["epoch"] = loop["epoch_progress"]["current"]["started"] - 1
+        state["batches"] = loop["epoch_loop.batch_progress"]["current"]["processed"]
+    return state if "steps" in state else None
+
+
 def find_checkpoint(path: Path | str, name: str = BEST) -> Path:
     """The file that `path` means: itself, or the checkpoint `name` of a run's folder."""
     path = Path(path)
@@ -64,6 +74,7 @@ def read_checkpoint(path: Path | str) -> dict[str, Any]:
         ) from error
     own = checkpoint.get(KEY, {}) if isinstance(checkpoint, dict) else {}
     check_version(Path(path), own.get(VERSION_KEY), FORMAT_VERSION)
+    loader_position(checkpoint)  # which completes the state that Lightning gives the loader
     return checkpoint
 
 

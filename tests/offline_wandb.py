@@ -36,6 +36,7 @@ class OfflineRun:
     exit_code: int | None = None
     config: dict = field(default_factory=dict)
     latest: dict = field(default_factory=dict)
+    history: list = field(default_factory=list)
 
     def table(self, name):
         (path,) = [value for key, value in self.latest.items() if key == f"{name}.path"]
@@ -58,7 +59,8 @@ def offline_runs(folder):
             elif kind == "config":
                 run.config |= _values(record.config.update)
             elif kind == "history":
-                run.latest |= _values(record.history.item)
+                run.history.append(_values(record.history.item))
+                run.latest |= run.history[-1]
             elif kind == "exit":
                 run.exit_code = record.exit.exit_code
     return runs

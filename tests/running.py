@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow.parquet as pq
+import pytorch_lightning as pl
 import torch
 
 from lightning_unreliable.analysis import probabilities_of
@@ -59,7 +60,8 @@ def assert_close(ours, theirs, atol):
 def assert_same_predictions(left, right, parts=("test", "seen"), atol=0.0):
     for part in parts:
         ours, theirs = (pq.read_table(Path(folder, part, "predictions.parquet")) for folder in (left, right))
-        assert ours.drop_columns("probabilities") == theirs.drop_columns("probabilities")
+        columns = [name for name in theirs.column_names if name != "probabilities"]
+        assert ours.select(columns) == theirs.select(columns)
         np.testing.assert_allclose(probabilities_of(ours), probabilities_of(theirs), rtol=0, atol=atol)
 
 
@@ -134,3 +136,28 @@ def _child(args, variables, log):
         os.dup2(file.fileno(), 1)
         os.dup2(file.fileno(), 2)
     main(args)
+
+
+def new_trainer(root, *callbacks, **options):
+    """A quiet Trainer on the CPU, as a Python user would make it."""
+    quiet = dict.fromkeys(["logger", "enable_progress_bar", "enable_model_summary"], False)
+    saves = any(isinstance(callback, pl.callbacks.Checkpoint) for callback in callbacks)
+    options = quiet | {"max_epochs": 2, "enable_checkpointing": saves, "accelerator": "cpu"} | options
+    return pl.Trainer(default_root_dir=root, callbacks=list(callbacks), **options)
+
+
+def apart(function, *args):
+    """Call a function in a process of its own, from which a Trainer can fork without touching the tests' state."""
+    process = _forks.Process(target=_call, args=(dict(os.environ), function, args))
+    process.start()
+    process.join(120)
+    status = process.exitcode
+    with contextlib.suppress(ProcessLookupError):
+        os.killpg(process.pid, signal.SIGKILL)
+    assert status == 0
+
+
+def _call(variables, function, args):
+    os.setsid()
+    os.environ.update(variables, GLOO_SOCKET_IFNAME="lo0" if sys.platform == "darwin" else "lo")
+    function(*args)

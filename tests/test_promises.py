@@ -37,6 +37,7 @@ STAGES = [
     "audit",
     "distances",
     "metrics",
+    "training_data",
     "checkpoints",
     "datamodules",
     "models",

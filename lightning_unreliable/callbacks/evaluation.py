@@ -1,28 +1,26 @@
 """The base of the callbacks that act when validation, testing or prediction ends."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-from pytorch_lightning import Callback, LightningModule, Trainer
-from scipy.special import softmax
+from pytorch_lightning import LightningModule, Trainer
 
-from lightning_unreliable.analysis import accuracy_gap, article_metrics, predictions_table
-from lightning_unreliable.callbacks.folder import datamodule_of, run_folder
-from lightning_unreliable.callbacks.gather import PartOutputs, gather
+from lightning_unreliable.analysis import score
+from lightning_unreliable.callbacks.folder import InRunFolder, own_datamodule, run_folder
+from lightning_unreliable.callbacks.loaders import Running, running_loaders
+from lightning_unreliable.callbacks.memory import TrainingMemory
+from lightning_unreliable.callbacks.outputs import Outputs, gather, join, sample_rank
 from lightning_unreliable.callbacks.panels import Panels
-from lightning_unreliable.datamodules.articles import ArticleDataModule
 from lightning_unreliable.datamodules.batches import Batch
-from lightning_unreliable.datamodules.splits import SplitDataModule
-from lightning_unreliable.errors import InputError
-from lightning_unreliable.probes import Probes
-from lightning_unreliable.results import update_metrics
+from lightning_unreliable.datamodules.part import Part
+from lightning_unreliable.results import PREDICTIONS, gap_metrics, update_metrics
 from lightning_unreliable.storage import write_parquet
-
-EVERY_ARTICLE = 2**62
+from lightning_unreliable.training_data import TrainingData
 
 
 @dataclass
@@ -32,73 +30,134 @@ class Evaluation:
     part: str
     predictions: pa.Table
     """A row for each scored article, in the part's order."""
+    sites: pa.Table
+    """A row for each site, with its vote."""
     folder: Path
-    """Where this part's files go."""
+    """Where this callback's files on this part go."""
     panels: Panels
     """Takes tables and charts for W&B."""
-    _places: np.ndarray = field(repr=False)
-    _embeddings: dict[str, np.ndarray] = field(repr=False)
+    source: Part | None = field(repr=False)
+    """The articles with their text, if they came from a DataModule of this package."""
+    embeddings: dict[str, np.ndarray] = field(repr=False)
 
     def sample(self, per_site: int) -> tuple[pa.Table, np.ndarray]:
         """The predictions and the embeddings of up to `per_site` articles of each site."""
-        chosen = self.predictions.filter(self._places < per_site)
-        return chosen, np.array([self._embeddings[id] for id in chosen["id"].to_pylist()])
+        return sample_of(self.predictions, self.embeddings, per_site)
 
 
-class EvaluationCallback(Callback):
+def sample_of(
+    articles: pa.Table, embeddings: Mapping[str, np.ndarray], per_site: int
+) -> tuple[pa.Table, np.ndarray]:
+    kept = articles.select(["id", "site"]).to_pandas().loc[lambda frame: frame["id"].isin(embeddings.keys())]
+    ranks = kept["id"].map(sample_rank).groupby(kept["site"], dropna=False).rank(method="first")
+    chosen = kept[ranks <= per_site]
+    return articles.take(chosen.index.to_numpy()), np.array([embeddings[id] for id in chosen["id"]])
+
+
+@dataclass(eq=False, kw_only=True)
+class EvaluationCallback(InRunFolder):
     """Subclass this and write `report` to act on each evaluated part.
 
     The first of these in a Trainer works for all: it gathers the steps' outputs once, writes the predictions
-    and the article metrics, and then has each callback report.
+    and their metrics, and then has each callback report.
     """
+
+    folder: str | Path | None = None
+    """Where the files go. Unless set, a new folder under the Trainer's default_root_dir."""
+    classes: Sequence[str] | None = None
+    """The class names, in the order of the logits. Needed only with data of your own, which has 0, 1 and so on
+    unless this or the LightningModule's `classes` names them."""
 
     def embeddings_per_site(self, trainer: Trainer) -> int:
         """How many embeddings of each site `report` will ask for."""
         return 0
 
-    def prepare(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        """Runs on every process, before the reports."""
+    def prepare(self, trainer: Trainer, pl_module: LightningModule, source: Part | None) -> None:
+        """Runs on every process, before the reports. `source` is a part that was scored, if it is one of ours."""
 
     def report(self, evaluation: Evaluation) -> dict[str, float]:
         """Runs on the first process. Returns metrics, which are logged as PART/NAME."""
         return {}
 
-    def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
-        run_folder(trainer)
+    @cached_property
+    def _memory(self) -> TrainingMemory:
+        return TrainingMemory()
+
+    def state_dict(self) -> dict[str, Any]:
+        return self._memory.state_dict()
+
+    def on_load_checkpoint(
+        self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]
+    ) -> None:
+        # Not `load_state_dict`, since another of these callbacks may have been the first in training.
+        for state in checkpoint.get("callbacks", {}).values():
+            if self._leads(trainer) and "trained_on" in state:
+                self._memory.load(trainer, pl_module, state)
+
+    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if self._leads(trainer):
+            self._memory.start(trainer, pl_module)
+
+    def on_train_batch_end(
+        self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int
+    ) -> None:
+        if self._leads(trainer):
+            self._memory.add_step(outputs, batch)
+
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if self._leads(trainer):
+            _ = (
+                trainer.callback_metrics
+            )  # which syncs; a progress bar has done that on the first process alone
+            self._memory.update(trainer, run_folder(trainer))
 
     def on_validation_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self._outputs: dict[str, PartOutputs] = {}
-        self._samples: dict[str, set[str]] = {}
         self._metrics: dict[str, float] = {}
         self._panels = Panels(trainer)
+        if not self._leads(trainer):
+            return
+        per_site = max(callback.embeddings_per_site(trainer) for callback in _members(trainer))
+        self._loaders = running_loaders(trainer)
+        self._outputs = [
+            Outputs(per_site, trainer.global_rank, trainer.world_size, loader.real)
+            for loader in self._loaders
+        ]
+        self._trained_on: TrainingData | None = None
 
     def on_validation_batch_end(
         self,
         trainer: Trainer,
         pl_module: Any,
         outputs: Any,
-        batch: Batch,
+        batch: Any,
         batch_idx: int,
         dataloader_idx: int = 0,
     ) -> None:
-        if not self._leads(trainer) or batch.spare:
+        if not self._leads(trainer):
             return
-        if batch.part not in self._outputs:
-            per_site = max(callback.embeddings_per_site(trainer) for callback in _members(trainer))
-            data = datamodule_of(trainer)
-            ids = data.corpus.table["id"].take(
-                data.parts[batch.part][data.sample_order(batch.part) < per_site]
-            )
-            self._outputs[batch.part], self._samples[batch.part] = PartOutputs(), set(ids.to_pylist())
-        self._outputs[batch.part].add(outputs, self._samples[batch.part])
+        loader = self._loaders[dataloader_idx]
+        if isinstance(outputs, Mapping):
+            self._trained_on = outputs.get("trained_on")
+            if isinstance(batch, Batch):
+                outputs = {"id": batch.id, **outputs}
+            elif not loader.source and "id" in outputs and "site" not in outputs:
+                loader.source = _part_of_datamodule(trainer, loader.part)
+        self._memory.compare(outputs, batch)
+        self._outputs[dataloader_idx].add(outputs, loader.source)
 
     def on_validation_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if not self._leads(trainer):
             return
+        if trainer.state.fn == "fit":
+            self._memory.update(trainer, run_folder(trainer))
+        source = next((loader.source for loader in self._loaders if loader.source), None)
+        # Every process asks, so that all of them refuse another split together.
+        remembered = self._memory.recall(trainer, pl_module, source, run_folder(trainer))
         for callback in _members(trainer):
-            callback.prepare(trainer, pl_module)
-        outputs, self._outputs = gather(trainer, self._outputs), {}
-        self._metrics = trainer.strategy.broadcast(self._score(trainer, outputs) if outputs else {})
+            callback.prepare(trainer, pl_module, source)
+        shares, self._outputs = gather(trainer, self._outputs), []
+        metrics = self._score(trainer, pl_module, shares, remembered) if shares else {}
+        self._metrics = trainer.strategy.broadcast(metrics)
         if not trainer.predicting:  # where Lightning has no `self.log`
             logged = {name: float(value) for name, value in self._metrics.items()}
             pl_module.log_dict(logged, add_dataloader_idx=False, sync_dist=True, reduce_fx="max")
@@ -115,26 +174,38 @@ class EvaluationCallback(Callback):
     def _leads(self, trainer: Trainer) -> bool:
         return _members(trainer)[0] is self and not trainer.sanity_checking
 
-    def _score(self, trainer: Trainer, outputs: dict[str, PartOutputs]) -> dict[str, float]:
-        data, folder = datamodule_of(trainer), run_folder(trainer)
+    def _score(
+        self,
+        trainer: Trainer,
+        module: LightningModule,
+        shares: list[list[Outputs]],
+        remembered: TrainingData | None,
+    ) -> dict[str, float]:
+        folder, members = run_folder(trainer), _members(trainer)
+        records = [record for record in (self._trained_on, remembered) if record]
+        # A split knows more than an old checkpoint does, such as its sites' labels.
+        records.sort(key=lambda record: not (record.sites and record.sites.labels))
+        trained_on = next((record for record in records if record.sites), TrainingData())
+        named = [getattr(own, "classes", None) for own in (*members, *records, module)]
         metrics: dict[str, float] = {}
         tables = {}
-        for part, found in outputs.items():
-            predictions, places = _join(data, part, found)
-            tables[part] = predictions
-            write_parquet(folder / part / "predictions.parquet", predictions)
-            self._panels.add_confusion(part, predictions)
-            evaluation = Evaluation(part, predictions, folder / part, self._panels, places, found.embeddings)
-            scores = article_metrics(predictions)
-            if isinstance(data, SplitDataModule):
-                scores |= _site_lookup(data, part)
-            for callback in _members(trainer):
-                scores |= callback.report(evaluation)
-            metrics |= {f"{part}/{name}": value for name, value in scores.items()}
-        if {"seen", "test"} <= tables.keys():
-            metrics |= {
-                f"seen/{name}": gap for name, gap in accuracy_gap(tables["seen"], tables["test"]).items()
-            }
+        for loader, outputs in zip(self._loaders, zip(*shares, strict=True), strict=True):
+            if not any(share.ids for share in outputs):
+                continue
+            part, source = loader.part, loader.source
+            classes = source.classes if source else next((own for own in named if _are_names(own)), None)
+            tables[part], embeddings = join(outputs, classes, source)
+            scores = score(tables[part], trained_on.sites, _other_domains(loader, trained_on))
+            write_parquet(folder / part / PREDICTIONS, tables[part])
+            self._panels.add_confusion(part, tables[part])
+            own = dict(scores.metrics)
+            for callback in members:
+                where = callback.own_folder(trainer) / part
+                own |= callback.report(
+                    Evaluation(part, tables[part], scores.sites, where, self._panels, source, embeddings)
+                )
+            metrics |= {f"{part}/{name}": value for name, value in own.items()}
+        metrics |= gap_metrics(tables)
         update_metrics(folder, metrics)
         return metrics
 
@@ -143,25 +214,19 @@ def _members(trainer: Any) -> list[EvaluationCallback]:
     return [callback for callback in trainer.callbacks if isinstance(callback, EvaluationCallback)]
 
 
-def _site_lookup(data: SplitDataModule, part: str) -> dict[str, float]:
-    """The accuracy of knowing nothing but each site's usual label in training."""
-    probes = Probes(data.corpus)
-    predictions = probes.predict(probes.site_lookup(data.split), data.split, part)
-    return {"site_lookup_baseline": article_metrics(predictions, intervals=False)["accuracy"]}
+def _are_names(classes: Any) -> bool:
+    return isinstance(classes, list | tuple) and bool(classes) and all(isinstance(c, str) for c in classes)
 
 
-def _join(data: ArticleDataModule, part: str, outputs: PartOutputs) -> tuple[pa.Table, np.ndarray]:
-    """The predictions in the part's own order, and each article's place in its site's sample."""
-    articles = data.articles(part)
-    source = pc.index_in(articles["id"], pa.array(outputs.ids, pa.string()))
-    scored = source.is_valid().to_numpy()
-    if scored.sum() != len(outputs.ids):
-        raise InputError(
-            f"The evaluation steps returned ids that are repeated or not in the {part} part. "
-            "Return batch.id unchanged."
-        )
-    logits = np.concatenate(outputs.logits)[source.drop_null().to_numpy()]
-    probabilities = softmax(logits.astype(np.float64), axis=1)
-    return predictions_table(articles.filter(scored), probabilities, data.classes), data.sample_order(part)[
-        scored
-    ]
+def _part_of_datamodule(trainer: Trainer, name: str) -> Part | None:
+    """For a subclass of one of our DataModules that makes loaders of its own."""
+    data = own_datamodule(trainer)
+    return data.part(name) if data else None
+
+
+def _other_domains(loader: Running, trained_on: TrainingData) -> dict[str, str] | None:
+    """The domains of a corpus that the model was not trained on, which may have other names for its outlets."""
+    source = loader.source
+    if source is None or source.split or trained_on.is_from(source.corpus):
+        return None
+    return source.corpus.domains

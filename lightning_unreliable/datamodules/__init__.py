@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from lightning_unreliable.datamodules.splits import GivenSplitDataModule as GivenSplitDataModule
     from lightning_unreliable.datamodules.splits import RandomLabelDataModule as RandomLabelDataModule
     from lightning_unreliable.datamodules.splits import RandomSplitDataModule as RandomSplitDataModule
+    from lightning_unreliable.datamodules.splits import SiteFoldDataModule as SiteFoldDataModule
     from lightning_unreliable.datamodules.splits import SiteSplitDataModule as SiteSplitDataModule
     from lightning_unreliable.datamodules.splits import SiteTimeSplitDataModule as SiteTimeSplitDataModule
     from lightning_unreliable.datamodules.splits import SplitDataModule as SplitDataModule
@@ -29,6 +30,7 @@ __getattr__ = lazy_names(
         "GivenSplitDataModule": "splits",
         "RandomLabelDataModule": "splits",
         "RandomSplitDataModule": "splits",
+        "SiteFoldDataModule": "splits",
         "SiteSplitDataModule": "splits",
         "SiteTimeSplitDataModule": "splits",
         "SplitDataModule": "splits",

@@ -1,38 +1,51 @@
-"""What every DataModule does: read a corpus, tokenise it once, and share batches out between processes."""
+"""What every DataModule does: read a corpus, tokenise it once, and make loaders of its parts."""
 
-from dataclasses import KW_ONLY, dataclass
+import json
+import logging
+import os
+import shlex
+from dataclasses import KW_ONLY, asdict, dataclass, fields
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 from pytorch_lightning import LightningDataModule
 
-from lightning_unreliable.analysis.predictions import NONE, site_codes
 from lightning_unreliable.corpus import Columns, Corpus, ReadOptions, load_corpus
-from lightning_unreliable.datamodules.batches import evaluation_batches
-from lightning_unreliable.datamodules.loader import Batches, Loader, Order
+from lightning_unreliable.datamodules.loader import Loader, fixed_sampler
+from lightning_unreliable.datamodules.part import Collate, Part, class_by_label
+from lightning_unreliable.datamodules.sharding import require_whole_model
 from lightning_unreliable.datamodules.token_cache import CorpusTokens
-from lightning_unreliable.debias import without_house_style
-from lightning_unreliable.errors import InputError
-from lightning_unreliable.tables import take_rows
+from lightning_unreliable.datamodules.tokenizer import ArticleTokenizer
+from lightning_unreliable.errors import InputError, option
+from lightning_unreliable.splits import Split
+from lightning_unreliable.terminal import some
+
+if TYPE_CHECKING:
+    import datasets
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(eq=False, repr=False)
 class ArticleDataModule(ReadOptions, LightningDataModule):
-    """The base of the DataModules. Articles are tokenised by the LightningModule's `article_tokenizer`."""
+    """The base of the DataModules."""
 
     path: str | list[str] = "demo"
     """A file, folder, archive or glob, or a list of them; demo is the synthetic corpus. In Python also a
-    Corpus or a datasets.Dataset."""
+    Corpus, a DataFrame or a datasets.Dataset."""
     _: KW_ONLY
     batch_size: int = 32
     """The articles of a training step, over all processes together."""
     eval_batch_size: int | None = None
     """The articles that one process scores at once. The batch size unless set."""
     num_workers: int = 0
-    """Processes that make batches. They are slices of cached tokens, so 0 is usually fastest."""
+    """Processes that make batches. 0 is usually fastest, unless a collate_fn does much work."""
+    tokenizer: Any = None
+    """Gives each batch its `tokens`: an ArticleTokenizer, or the name of a Hugging Face one, which reads titles.
+    Unless set, the LightningModule's `article_tokenizer` if it has one. The shipped models need none."""
+    collate_fn: Collate | None = None
+    """Makes a batch of any kind from a list of articles, each a dict of id, title, body, site, date, label (an
+    index) and weight."""
 
     def __post_init__(self) -> None:
         LightningDataModule.__init__(self)
@@ -40,136 +53,129 @@ class ArticleDataModule(ReadOptions, LightningDataModule):
             self.columns = Columns(**self.columns)
         for name, least in (("batch_size", 1), ("eval_batch_size", 1), ("num_workers", 0)):
             if (value := getattr(self, name)) is not None and value < least:
-                raise InputError(f"--data.{name} must be {least} or more, not {value}.")
+                raise InputError(f"{option(name)} must be {least} or more, not {value}.")
+        if self.tokenizer is not None and self.collate_fn is not None:
+            raise InputError(
+                f"{option('collate_fn')} gets the articles' text and makes the whole batch, so "
+                f"{option('tokenizer')} would go unused. Give one of them."
+            )
         self._tokens: CorpusTokens | None = None
+        self.hparams.update(self._plain_options())
 
     @cached_property
     def corpus(self) -> Corpus:
         return load_corpus(self.path, self)
 
-    @property
-    def classes(self) -> list[str]:
-        """The class names, in the order of the logits."""
+    def part(self, name: str) -> Part:
         raise NotImplementedError
 
-    @property
-    def parts(self) -> dict[str, np.ndarray]:
-        """Each part's rows of the corpus."""
-        raise NotImplementedError
-
-    @property
-    def labels(self) -> pa.Array | pa.ChunkedArray:
-        """The class name of every row of the corpus."""
-        raise NotImplementedError
-
-    @property
-    def has_bodies(self) -> bool:
-        return bool(pc.max(pc.binary_length(self.corpus.table["body"])).as_py())
+    def dataset(self, part: str) -> "datasets.Dataset":
+        """A part's articles, with the columns id, title, body, site, date, label (a ClassLabel) and weight."""
+        return self.part(part).to_dataset()
 
     def prepare_data(self) -> None:
-        """Read, split and tokenise. The other processes wait for this without a time limit."""
-        if self.parts:  # a fault in the corpus shows before a tokenizer is downloaded
+        """Read and tokenise. The other processes wait for this without a time limit."""
+        if len(self.corpus):  # a fault in the corpus shows before a tokenizer is downloaded
             self.tokens()
 
-    def corpus_as_read(self) -> Corpus:
-        """The corpus as the LightningModule reads it: without house style, if it has `remove_house_style`."""
-        module = self.trainer and self.trainer.lightning_module
-        if not getattr(module, "remove_house_style", False):
-            return self.corpus
-        return without_house_style(
-            self.corpus, (getattr(module, "trained_on", None) or {}).get("house_styles")
-        )
-
     def tokens(self) -> CorpusTokens | None:
-        """The corpus's tokens, if the LightningModule has an `article_tokenizer`."""
-        module = self.trainer and self.trainer.lightning_module
-        tokenizer = getattr(module, "article_tokenizer", None)
+        """The corpus's tokens, if there is a tokenizer."""
+        tokenizer = self._own_tokenizer or (None if self.collate_fn else self._of_module("article_tokenizer"))
         if tokenizer is None:
             return None
-        corpus, kept = self.corpus_as_read(), self._tokens
-        if not (
-            kept
-            and kept.tokenizer.digest == tokenizer.digest
-            and kept.corpus.fingerprint == corpus.fingerprint
-        ):
-            if getattr(module, "needs_bodies", tokenizer.pair) and not self.has_bodies:
-                raise InputError(
-                    f"{self.corpus.name}: no article has a body, and the pair model reads one. Name the "
-                    "column with --data.columns.body, or use the title model (leave out pair.yaml; for a frozen "
-                    "model, fit with --model.pair false)."
-                )
-            self._tokens = CorpusTokens(corpus, tokenizer)
+        if not (self._tokens and self._tokens.tokenizer.digest == tokenizer.digest):
+            self._tokens = CorpusTokens(self.corpus, tokenizer)
         return self._tokens
 
-    def articles(self, part: str, columns: tuple[str, ...] = ("id", "site", "date")) -> pa.Table:
-        """A part's articles: those columns, and the label."""
-        rows = self.parts[part]
-        return take_rows(self.corpus.table.select(columns), rows).append_column(
-            "label", self.labels.take(rows)
-        )
+    def evaluation_loader(self, name: str) -> Loader:
+        """This process's share of a part, in batches of like length."""
+        if self.trainer:
+            require_whole_model(self.trainer, type(self).__name__)
+        part = self.part(name)
+        return Loader.of(part, fixed_sampler(part, part.rows, self._alone), self.num_workers, self._on_gpu)
 
-    def sample_order(self, part: str) -> np.ndarray:
-        """Each article's place in a fixed shuffle of its site. Those below n are a sample of n from each site."""
-        sites = self._site_codes[self.parts[part]]
-        order = np.lexsort((np.random.default_rng(0).permutation(len(sites)), sites))
-        places = np.empty(len(sites), np.int64)
-        places[order] = np.arange(len(sites)) - np.searchsorted(sites[order], sites[order])
-        return places
-
-    def evaluation_loader(self, part: str, rows: np.ndarray | None = None) -> Loader:
-        """This process's share of a part, or of some rows of it. The shares hold each article once."""
-        rows = self.parts[part] if rows is None else rows
-        batches = self._batches(part)
-        lengths = batches.tokens.lengths[rows] if batches.tokens else np.zeros(len(rows))
-        every = evaluation_batches(rows, lengths, self.eval_batch_size or self.batch_size)
-        rank, world = self._rank_and_world()
-        orders = [Order(batch, np.ones(len(batch))) for batch in every[rank::world]]
-        # Lightning skips the hooks on a process without batches, and the others would wait for it for ever.
-        orders = orders or [Order(every[-1][:1], np.zeros(1), spare=True)]
-        return Loader(batches, orders.copy, len(orders), self.num_workers)
-
-    def _batches(self, part: str) -> Batches:
-        labels = pc.index_in(self.labels, pa.array(self.classes, pa.string())).fill_null(NONE)
-        return Batches(
-            part, self.corpus_as_read(), self.tokens(), labels.to_numpy().astype(np.int64), self._site_codes
-        )
+    def _new_part(self, name: str, classes: list[str], split: Split | None = None) -> Part:
+        size = self.eval_batch_size or self.batch_size
+        return Part(name, self.corpus, classes, split, self.tokens(), self.collate_fn, size)
 
     @cached_property
-    def _site_codes(self) -> np.ndarray:
-        return site_codes(self.corpus.table["site"])[1]
+    def _own_tokenizer(self) -> ArticleTokenizer | None:
+        if self.tokenizer is None or isinstance(self.tokenizer, ArticleTokenizer):
+            return self.tokenizer
+        return ArticleTokenizer.from_pretrained(self.tokenizer)
 
-    def _rank_and_world(self) -> tuple[int, int]:
-        return (self.trainer.global_rank, self.trainer.world_size) if self.trainer else (0, 1)
+    @property
+    def _alone(self) -> bool:
+        return self.trainer is not None and self.trainer.world_size == 1
+
+    @property
+    def _on_gpu(self) -> bool:
+        return self.trainer is not None and self.trainer.strategy.root_device.type == "cuda"
+
+    def _of_module(self, name: str) -> Any:
+        """The default of an argument that a LightningModule may give as an attribute."""
+        return getattr(self.trainer and self.trainer.lightning_module, name, None)
+
+    def _plain_options(self) -> dict[str, Any]:
+        """The arguments that a checkpoint can hold without pickled objects."""
+        values = {field.name: _plain(getattr(self, field.name)) for field in fields(self)}
+        return {name: value for name, value in values.items() if value is not ...}
+
+
+def _plain(value: Any) -> Any:
+    """`value` as text, numbers, lists and dictionaries, or `...` if it is anything else."""
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, Columns):
+        return asdict(value)
+    if isinstance(value, list | tuple):
+        items = [_plain(item) for item in value]
+        return ... if ... in items else items
+    if isinstance(value, dict):
+        return ... if _plain([*value, *value.values()]) != [*value, *value.values()] else dict(value)
+    return value if type(value) in (str, int, float, bool, type(None)) else ...
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class PredictDataModule(ArticleDataModule):
-    """Articles for `Trainer.predict`. They need no labels; labels that name the model's classes are kept."""
+    """Articles for `Trainer.predict`. They need no labels.
 
+    >>> data = PredictDataModule("demo", classes=["reliable", "unreliable"], batch_size=4)
+    >>> len(next(iter(data.predict_dataloader())).title)
+    4
+    """
+
+    classes: list[str] | None = None
+    """The model's class names, in the order of its logits. Unless set, the LightningModule's `classes`."""
     preferred_columns: Columns | None = None
     """Column names that are used where the file has them, such as those that the model was trained with."""
 
     @cached_property
     def corpus(self) -> Corpus:
-        return load_corpus(self.path, self, labelled=False, preferred=self.preferred_columns)
+        preferred = self.preferred_columns
+        preferred = Columns(**preferred) if isinstance(preferred, dict) else preferred
+        return load_corpus(self.path, self, labelled=False, preferred=preferred)
 
-    @property
-    def classes(self) -> list[str]:
-        module: Any = self.trainer and self.trainer.lightning_module
-        if not getattr(module, "classes", None):
+    def part(self, name: str = "predict") -> Part:
+        if not (classes := self.classes or self._of_module("classes")):
             raise InputError(
-                "To predict, the LightningModule needs its class names in an attribute `classes`."
+                "To predict, the class names are needed, in the order of the logits. Give them to "
+                "PredictDataModule as classes, or give the LightningModule an attribute `classes`."
             )
-        return list(module.classes)
-
-    @property
-    def parts(self) -> dict[str, np.ndarray]:
-        return {"predict": np.arange(len(self.corpus))}
-
-    @property
-    def labels(self) -> pa.Array | pa.ChunkedArray:
-        labels = self.corpus.table["label"]
-        return pc.if_else(pc.is_in(labels, pa.array(self.classes)), labels, None)
+        matches = class_by_label(self.corpus.classes, classes)
+        if unknown := [label for label, match in matches.items() if match is None]:
+            example = json.dumps(dict.fromkeys(unknown[:8], "CLASS"), ensure_ascii=False)
+            log.warning(
+                "The articles are not scored against their labels, since %s the model's classes (%s). To score "
+                "them, give %s, with a class or null in place of CLASS: %s",
+                f"the label {unknown[0]} is none of"
+                if len(unknown) == 1
+                else f"{some(unknown)} are not among",
+                some(classes),
+                option("label_map"),
+                shlex.quote(example),
+            )
+        return self._new_part(name, list(classes))
 
     def predict_dataloader(self) -> Loader:
         return self.evaluation_loader("predict")

@@ -1,11 +1,16 @@
 """Batches without padding, and the order in which each process gets them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
+from lightning_utilities import apply_to_collection
 from torch import Tensor
+
+if TYPE_CHECKING:
+    from lightning_unreliable.datamodules.part import Part
 
 
 @dataclass
@@ -58,7 +63,7 @@ class Tokens:
 
 @dataclass
 class Batch:
-    """What a step receives."""
+    """What a step receives, unless the DataModule has a `collate_fn`."""
 
     id: list[str]
     label: Tensor
@@ -66,15 +71,39 @@ class Batch:
     site: Tensor
     """A number for each article's site, or -1 if it has none."""
     weight: Tensor
-    """Each article's weight in `(weight * losses).mean()`. It evens out processes with unequal shares of a step."""
+    """Each article's weight in `(weight * losses).mean()`. It evens out processes with unequal shares of a
+    step, and under site_fold the classes."""
     part: str
     tokens: Tokens | None = None
-    """Set if the LightningModule has an `article_tokenizer`."""
+    """Set if the DataModule has a tokenizer."""
     title: list[str] | None = None
-    """Set, like `body`, if the LightningModule has no `article_tokenizer`."""
+    """Set, like `body`, if the DataModule has no tokenizer."""
     body: list[str] | None = None
     spare: bool = False
     """A repeat of another process's batch, for a process that would have none. Leave it out of metrics."""
+    rows: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64), repr=False)
+    """Each article's row in the corpus."""
+    source: "Part | None" = field(default=None, repr=False)
+    """The whole part that the batch was taken from, with its corpus and split."""
+
+    def pin_memory(self) -> "Batch":
+        """Called by a DataLoader, so that the copy to a GPU need not block."""
+        return apply_to_collection(self, Tensor, Tensor.pin_memory)
+
+
+def as_list(values: Any) -> list[Any]:
+    """A value for each article, from a tensor, an array or any sequence."""
+    if isinstance(values, Tensor | np.ndarray):
+        return values.reshape(-1).tolist()
+    return [value.item() if isinstance(value, Tensor | np.generic) else value for value in values]
+
+
+def site_names(values: Any) -> list[str | None]:
+    """Sites as text. None, NaN, an empty name and a negative number mean that there is none."""
+    return [
+        str(site) if (site if isinstance(site, str) else site is not None and site >= 0) else None
+        for site in as_list(values)
+    ]
 
 
 def training_steps(rows: np.ndarray, size: int, least: int, seed: Sequence[int]) -> list[np.ndarray]:

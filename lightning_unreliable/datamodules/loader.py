@@ -1,99 +1,83 @@
-"""The loader that the DataModules return."""
+"""The DataLoaders that the DataModules return."""
 
 import signal
 import weakref
-from collections.abc import Callable, Generator, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Generator, Iterator
+from dataclasses import asdict
 from multiprocessing.util import Finalize
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
-from torch.utils.data import DataLoader, Dataset
+from torch.utils.data import DataLoader, Sampler
 
-from lightning_unreliable.corpus import Corpus
-from lightning_unreliable.datamodules.batches import Batch
-from lightning_unreliable.datamodules.token_cache import CorpusTokens
-from lightning_unreliable.errors import InputError
-
-
-@dataclass
-class Order:
-    """What one batch is to hold."""
-
-    rows: np.ndarray
-    weight: np.ndarray
-    spare: bool = False
+from lightning_unreliable.datamodules.batches import Batch, evaluation_batches
+from lightning_unreliable.datamodules.part import Part
+from lightning_unreliable.datamodules.samplers import FixedSampler, Position, StepSampler
 
 
-@dataclass
-class Batches(Dataset):
-    """Makes a part's batches from rows of the corpus."""
+class Loader(DataLoader):
+    """One process's batches of a part. Under DDP, the processes' loaders together hold each article once."""
 
-    part: str
-    corpus: Corpus
-    tokens: CorpusTokens | None
-    labels: np.ndarray
-    sites: np.ndarray
+    dataset: Part
 
-    def __getitem__(self, order: Order) -> Batch:
-        rows = order.rows
-        columns = {
-            name: self.corpus.table[name] for name in (["id"] if self.tokens else ["id", "title", "body"])
-        }
-        return Batch(
-            **{name: [column[row].as_py() for row in rows] for name, column in columns.items()},
-            label=torch.as_tensor(self.labels[rows]),
-            site=torch.as_tensor(self.sites[rows]),
-            weight=torch.as_tensor(order.weight, dtype=torch.float32),
-            part=self.part,
-            tokens=self.tokens.take(rows) if self.tokens else None,
-            spare=order.spare,
+    @classmethod
+    def of(cls, part: Part, sampler: Sampler, num_workers: int = 0, pin_memory: bool = False) -> Self:
+        return cls(
+            part,
+            batch_size=None,
+            sampler=sampler,
+            collate_fn=_unchanged,
+            num_workers=num_workers,
+            pin_memory=pin_memory,
+            worker_init_fn=_outlive_stop_signals,
+            generator=torch.Generator(),  # leaves the global random state alone
         )
 
-
-@dataclass
-class Loader:
-    """One process's batches.
-
-    It is no `DataLoader`, because Lightning would replace a DataLoader's sampler with one that repeats articles.
-    """
-
-    batches: Batches
-    plan: Callable[[], Sequence[Order]]
-    """Called when the first batch is asked for, by which time a resumed Trainer knows where it stands."""
-    length: int
-    num_workers: int = 0
-
-    def __len__(self) -> int:
-        return self.length
-
-    def __iter__(self) -> Iterator[Batch]:
+    def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
         batches = self._generate()
         # At exit Python would send the workers SIGTERM and wait for ever. Closing this first ends them.
         Finalize(batches, _close, [weakref.ref(batches)], exitpriority=100)
         return batches
 
-    def _generate(self) -> Generator[Batch, None, None]:
-        yield from DataLoader(
-            self.batches,
-            batch_size=None,
-            sampler=self.plan(),
-            num_workers=self.num_workers,
-            worker_init_fn=_outlive_stop_signals,
-            generator=torch.Generator(),  # leaves the global random state alone
-        )
+    def _generate(self) -> Generator[Any, None, None]:
+        for batch in super().__iter__():
+            if isinstance(batch, Batch):
+                batch.source = self.dataset  # here, since a worker would send a copy with every batch
+            yield batch
+
+
+class TrainLoader(Loader):
+    """Gives another order on each pass, and can go on in the middle of one."""
+
+    sampler: StepSampler
+
+    def _generate(self) -> Generator[Any, None, None]:
+        # This runs when the first batch is asked for. A resuming Trainer sets the epoch after it calls `iter`.
+        position = self.sampler.start_pass()
+        for batch in super()._generate():
+            position.batches += 1
+            yield batch
 
     def state_dict(self) -> dict[str, Any]:
-        """The position itself is the Trainer's. This is what gives it a meaning."""
-        return {"steps": self.length}
+        return asdict(self.sampler.resume_from or self.sampler.position)
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        if state["steps"] != self.length:
-            raise InputError(
-                f"The checkpoint's epochs have {state['steps']:,} steps and these have {self.length:,}, so "
-                "resuming would repeat or skip articles. Use the run's own batch size and number of devices."
-            )
+        self.sampler.resume_from = Position(**state)
+
+
+def fixed_sampler(part: Part, rows: np.ndarray, alone: bool) -> FixedSampler:
+    """Batches of some rows of a part, for evaluation."""
+    return FixedSampler(evaluation_batches(rows, part.lengths[rows], part.batch_size), alone)
+
+
+def part_of(loader: Any) -> Part | None:
+    """The part behind a loader of ours, and None for any other loader."""
+    return loader.dataset if isinstance(loader, Loader) else None
+
+
+def _unchanged(batch: Any) -> Any:
+    return batch
 
 
 def _close(batches: weakref.ref[Generator]) -> None:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import re
 from collections.abc import Sequence
 from functools import cached_property
@@ -12,7 +13,7 @@ import pyarrow as pa
 from tokenizers import Tokenizer
 from tokenizers.processors import TemplateProcessing
 
-from lightning_unreliable.errors import InputError
+from lightning_unreliable.errors import InputError, option
 
 SCHEMA = pa.schema({"input_ids": pa.list_(pa.int32()), "token_type_ids": pa.list_(pa.int8())})
 
@@ -42,18 +43,22 @@ class ArticleTokenizer:
         self._room = max_length - sum(token is not None for token, _ in self._layout)
         if self._room < 1:
             raise InputError(
-                f"A max_length of {max_length} leaves no room for text. Raise --model.max_length."
+                f"A max_length of {max_length} leaves no room for text. Raise {option('max_length', 'model')}."
             )
 
     @classmethod
-    def from_pretrained(cls, encoder: str, max_length: int = 128, pair: bool = False) -> "ArticleTokenizer":
-        """Use the tokenizer of a Hugging Face name or folder."""
+    def from_pretrained(
+        cls, encoder: Any, max_length: int = 128, pair: bool = False, revision: str | None = None
+    ) -> "ArticleTokenizer":
+        """Use the tokenizer of a Hugging Face name or folder, or a `transformers` tokenizer that is loaded."""
         from transformers import AutoTokenizer
 
-        loaded = AutoTokenizer.from_pretrained(encoder, trust_remote_code=False)
-        if not loaded.is_fast:
+        loaded = encoder
+        if isinstance(encoder, str | os.PathLike):
+            loaded = AutoTokenizer.from_pretrained(encoder, revision=revision, trust_remote_code=False)
+        if not getattr(loaded, "is_fast", False):
             raise InputError(f"{encoder} has no fast tokenizer. Choose an encoder with a tokenizer.json.")
-        backend = loaded.backend_tokenizer
+        backend = Tokenizer.from_str(loaded.backend_tokenizer.to_str())  # a copy, since it is changed here
         backend.no_padding()
         backend.no_truncation()
         if pair and not any(kind for _, kind in _layout(backend, pair=True)):

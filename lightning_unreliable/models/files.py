@@ -1,20 +1,17 @@
 """A trained classifier from its checkpoint, and as a folder that plain `transformers` loads."""
 
-import logging
 from pathlib import Path
 
 from transformers import PreTrainedTokenizerFast
 
 from lightning_unreliable.checkpoints import KEY, find_checkpoint, read_checkpoint
-from lightning_unreliable.errors import InputError
+from lightning_unreliable.errors import InputError, option
 from lightning_unreliable.models.classifier import Classifier
 from lightning_unreliable.models.encoder import takes_token_types
 from lightning_unreliable.models.fine_tuned import PairClassifier, TitleClassifier
 from lightning_unreliable.models.frozen import FrozenClassifier
 from lightning_unreliable.splits.files import require_unused
 from lightning_unreliable.storage import replacing
-
-log = logging.getLogger(__name__)
 
 MODELS: dict[str, type[Classifier]] = {
     model.__name__: model for model in (TitleClassifier, PairClassifier, FrozenClassifier)
@@ -31,9 +28,7 @@ def load_classifier(path: Path | str) -> Classifier:
         raise InputError(
             f"{path} holds a model of your own class. Open it with that class's load_from_checkpoint."
         )
-    classifier = model(**checkpoint["hyper_parameters"])
-    classifier.on_load_checkpoint(checkpoint)
-    return classifier.eval()
+    return model(**checkpoint["hyper_parameters"], _checkpoint=checkpoint).eval()
 
 
 def export(classifier: Classifier, folder: Path | str) -> None:
@@ -43,13 +38,14 @@ def export(classifier: Classifier, folder: Path | str) -> None:
             "A frozen model cannot be exported: transformers has no classifier with a linear head on pooled "
             "vectors. Use predict, or lightning_unreliable.models.load_classifier in Python."
         )
+    if classifier.remove_house_style:
+        raise InputError(
+            "This model was trained on articles without their house style, which transformers cannot remove, so an "
+            "exported one would give other predictions. Use predict or load_classifier, or fit without "
+            f"{option('remove_house_style', 'model')}."
+        )
     folder = Path(folder).resolve()
     require_unused(folder)
-    if classifier.remove_house_style:
-        log.warning(
-            "This model reads articles without their house style, which transformers does not remove. For the "
-            "predictions of predict, give it the text of lightning_unreliable.debias.without_house_style."
-        )
     transformer, tokenizer = classifier.network.transformer, classifier.article_tokenizer
     types = ["token_type_ids"] if takes_token_types(transformer) else []
     with replacing(folder) as draft:

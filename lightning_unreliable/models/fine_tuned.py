@@ -9,9 +9,10 @@ from torch.optim import AdamW, Optimizer
 from transformers.optimization import get_linear_schedule_with_warmup
 
 from lightning_unreliable.datamodules.batches import Batch
-from lightning_unreliable.errors import InputError
+from lightning_unreliable.errors import InputError, option
 from lightning_unreliable.models.alignment import Distance, alignment_loss
 from lightning_unreliable.models.classifier import Classifier
+from lightning_unreliable.models.stepping import clip_gradient_norm
 
 
 @dataclass(eq=False, repr=False)
@@ -28,24 +29,28 @@ class FineTunedClassifier(Classifier):
     """Add a loss that draws the sites of each class together by this distance."""
     align_weight: float = 1.0
     """The weight of that loss."""
+    packed: bool = True
+    """Run BERT and RoBERTa models without padding, which is faster. false takes the forward pass of transformers,
+    as hooks, adapters and gradient checkpointing do by themselves."""
 
     def __post_init__(self) -> None:
-        super().__post_init__()
         if not (self.learning_rate > 0 and 0 <= self.warmup <= 1 and self.weight_decay >= 0):
             raise InputError(
-                "--model.learning_rate must be above 0, --model.warmup from 0 to 1, and --model.weight_decay 0 "
+                f"{option('learning_rate', 'model')} must be above 0, warmup from 0 to 1, and weight_decay 0 "
                 f"or more. They are {self.learning_rate}, {self.warmup} and {self.weight_decay}."
             )
         if self.align not in (None, *get_args(Distance)) or not self.align_weight > 0:
             raise InputError(
-                "--model.align must be mmd, coral or null, and --model.align_weight above 0. "
+                f"{option('align', 'model')} must be mmd, coral or null, and align_weight above 0. "
                 f"They are {self.align} and {self.align_weight}."
             )
+        super().__post_init__()
+        self.network.packed = self.packed
 
     def prepare_data(self) -> None:
         if self.trainer.state.fn == "fit" and self.trainer.max_epochs == self.trainer.max_steps == -1:
             raise InputError(
-                "The learning rate decays to the last step. Set --trainer.max_epochs or max_steps."
+                f"The learning rate decays to the last step. Set {option('max_epochs', 'trainer')} or max_steps."
             )
 
     def configure_optimizers(self) -> Any:
@@ -56,8 +61,9 @@ class FineTunedClassifier(Classifier):
                 {"params": [p for p in parameters if p.ndim <= 1], "weight_decay": 0.0},
             ],
             lr=self.learning_rate,
-            # Under float16 the fused form unscales gradients itself, too late to clip them.
-            fused=getattr(self.trainer.precision_plugin, "scaler", None) is None,
+            # Under float16 the fused form unscales gradients itself, too late to clip them. False, unlike None,
+            # would also turn off the next fastest form.
+            fused=getattr(self.trainer.precision_plugin, "scaler", None) is None or None,
         )
         steps = int(self.trainer.estimated_stepping_batches)
         schedule = get_linear_schedule_with_warmup(optimizer, round(self.warmup * steps), steps)
@@ -75,24 +81,40 @@ class FineTunedClassifier(Classifier):
         if gradient_clip_algorithm == "value":
             torch.nn.utils.clip_grad_value_(self.parameters(), gradient_clip_val)
         else:
-            torch.nn.utils.clip_grad_norm_(self.parameters(), gradient_clip_val)
+            clip_gradient_norm(optimizer, gradient_clip_val)
 
     def _penalty(self, batch: Batch, embedding: Tensor) -> Tensor | float:
         if not self.align:
             return 0.0
         distance = alignment_loss(embedding, batch.label, batch.site, self.align)
-        self.log("train/alignment", distance, batch_size=len(batch.id))
+        self.log("train/alignment", distance, batch_size=len(embedding))
         return self.align_weight * distance
 
 
 @dataclass(eq=False, repr=False)
 class TitleClassifier(FineTunedClassifier):
-    """Reads an article's title."""
+    """Reads an article's title.
+
+    >>> import pytorch_lightning as pl
+    >>> from lightning_unreliable.datamodules import SiteSplitDataModule
+    >>> model, data = TitleClassifier("FacebookAI/roberta-base"), SiteSplitDataModule("demo")
+    >>> quiet = dict.fromkeys(["logger", "enable_checkpointing", "enable_progress_bar", "enable_model_summary"], False)
+    >>> pl.Trainer(devices=1, max_steps=2, **quiet).fit(model, data.train_dataloader())
+    >>> model.classes
+    ['reliable', 'unreliable']
+    """
 
 
 @dataclass(eq=False, repr=False)
 class PairClassifier(FineTunedClassifier):
-    """Reads an article's title and then its body, with a token type each."""
+    """Reads an article's title and then its body, with a token type each.
+
+    Like the other models, it also reads the batches of a stock DataLoader over dictionaries:
+
+    >>> model = PairClassifier("FacebookAI/roberta-base", classes=["true", "fake", "satire"]).eval()
+    >>> model.predict_step({"title": ["Council approves budget"], "body": ["The vote was close."]}, 0)["logits"].shape
+    torch.Size([1, 3])
+    """
 
     max_length: int = 512
     learning_rate: float = 2e-5

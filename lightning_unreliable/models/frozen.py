@@ -1,5 +1,6 @@
 """A frozen encoder with a linear head: it embeds each article once, and then fits any split in seconds."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, get_args
@@ -9,12 +10,19 @@ import torch
 from torch import Tensor, nn
 
 from lightning_unreliable.analysis.predictions import site_codes
-from lightning_unreliable.datamodules.batches import Batch, Tokens
-from lightning_unreliable.datamodules.splits import SplitDataModule
-from lightning_unreliable.errors import InputError
+from lightning_unreliable.corpus.outlets import outlet_column
+from lightning_unreliable.datamodules.batches import Tokens
+from lightning_unreliable.datamodules.loader import part_of
+from lightning_unreliable.datamodules.part import Part
+from lightning_unreliable.errors import InputError, option
 from lightning_unreliable.models.classifier import Classifier
+from lightning_unreliable.models.encoder import moved
 from lightning_unreliable.models.frozen_encoder import FrozenEncoder, Pooling
 from lightning_unreliable.models.linear_head import fit_head
+from lightning_unreliable.terminal import some
+
+Examples = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+"""The vectors, labels, sites and weights of the training articles."""
 
 
 class FrozenNetwork(nn.Module):
@@ -25,6 +33,11 @@ class FrozenNetwork(nn.Module):
         self.encoder, self.classes = encoder, classes
         self.head = nn.Linear(encoder.width, len(classes))
 
+    def set_classes(self, classes: list[str]) -> None:
+        if len(classes) != len(self.classes):
+            self.head = nn.Linear(self.encoder.width, len(classes), device=self.head.weight.device)
+        self.classes = list(classes)
+
     def forward(self, tokens: Tokens) -> tuple[Tensor, Tensor]:
         vectors = self.encoder(tokens)
         with torch.autocast(vectors.device.type, enabled=False):  # the bias cancels the vectors' large mean
@@ -33,7 +46,16 @@ class FrozenNetwork(nn.Module):
 
 @dataclass(eq=False, repr=False)
 class FrozenClassifier(Classifier):
-    """Logistic regression on an encoder's standardised vectors. A checkpoint holds the head, and names the encoder."""
+    """Logistic regression on an encoder's standardised vectors. A checkpoint holds the head, and names the encoder.
+
+    >>> import pytorch_lightning as pl
+    >>> from lightning_unreliable.datamodules import SiteSplitDataModule
+    >>> model, data = FrozenClassifier("FacebookAI/roberta-base", pair=False), SiteSplitDataModule("demo")
+    >>> quiet = dict.fromkeys(["logger", "enable_checkpointing", "enable_progress_bar", "enable_model_summary"], False)
+    >>> pl.Trainer(devices=1, max_epochs=1, **quiet).fit(model, data)
+    >>> list(model.network.state_dict())
+    ['head.weight', 'head.bias']
+    """
 
     max_length: int = 256
     pair: bool = True
@@ -49,7 +71,6 @@ class FrozenClassifier(Classifier):
     """Have fit also embed the articles that its split leaves out, so that no other seed or strategy has to."""
 
     def __post_init__(self) -> None:
-        super().__post_init__()
         self._poolings = [self.pooling] if isinstance(self.pooling, str) else list(self.pooling)
         if not (
             (self.c is None or self.c > 0)
@@ -57,79 +78,104 @@ class FrozenClassifier(Classifier):
             and set(self._poolings) <= set(get_args(Pooling))
         ):
             raise InputError(
-                "--model.c must be above 0 or null, and --model.pooling mean, cls, title or a list of them. "
-                f"They are {self.c} and {self.pooling}."
+                f"{option('c', 'model')} must be above 0 or null, and pooling one or a list of "
+                f"{some(get_args(Pooling))}. They are {self.c} and {self.pooling}."
             )
-        self._source = str(Path(self.encoder).absolute()) if Path(self.encoder).is_dir() else self.encoder
+        self._source = (
+            str(Path(self.encoder).absolute()) if Path(self.encoder).is_dir() else os.fspath(self.encoder)
+        )
+        super().__post_init__()
 
     @property
     def needs_bodies(self) -> bool:
         """One recipe serves corpora with and without bodies, but a head that was fitted on bodies needs them."""
-        return self.pair and bool(self.trained_on and self.trained_on.get("bodies"))
+        return self.pair and bool(self.trained_on and self.trained_on.bodies)
 
     def setup(self, stage: str) -> None:
         super().setup(stage)
-        data = getattr(self.trainer, "datamodule", None)
         if stage == "fit":
-            if not isinstance(data, SplitDataModule):
-                raise InputError(
-                    "The head is fitted on a whole training part at once. Pass a DataModule of "
-                    "lightning_unreliable, as in trainer.fit(model, datamodule=SiteSplitDataModule(path))."
-                )
-            self._fit_head(data)
+            self._fit_head(self.trainer.train_dataloader)
 
     def teardown(self, stage: str) -> None:
+        super().teardown(stage)
         self.network.encoder.save()
 
-    def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
+    def training_step(self, batch: Any, batch_idx: int) -> Tensor:
         """`setup` has fitted the head. This one step leads Lightning on to validation and checkpoints."""
         self.trainer.should_stop = True
-        return self(batch.tokens)[0].sum() * 0
+        return self(self._read(batch, training=False).tokens)[0].sum() * 0
 
     def configure_optimizers(self) -> Any:
         return torch.optim.SGD(self.parameters(), lr=0)
 
-    def _new_network(self, classes: list[str]) -> FrozenNetwork:
-        return FrozenNetwork(
-            FrozenEncoder(self._source, self._poolings, -1 if self.layer is None else self.layer), classes
-        )
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        self._restore(checkpoint, rebuild=True)  # which checks that the encoder is still the same
+
+    def _new_network(self) -> FrozenNetwork:
+        layer = -1 if self.layer is None else self.layer
+        return FrozenNetwork(FrozenEncoder(self._source, self._poolings, layer, self.revision), ["0", "1"])
 
     def _describe_network(self) -> dict[str, Any]:
-        return {"classes": self.classes, "source": self._source, "digest": self.network.encoder.digest}
+        network = self.network
+        return {"classes": network.classes, "source": self._source, "digest": network.encoder.digest}
+
+    def _stored_classes(self, description: dict[str, Any]) -> list[str]:
+        return description["classes"]
 
     def _stored_network(self, description: dict[str, Any], state: dict[str, Tensor]) -> FrozenNetwork:
         if not Path(self.encoder).is_dir():
             self._source = description["source"]
         with self._loading_encoder():
-            network = self._new_network(description["classes"])
+            network = self._new_network()
         if network.encoder.digest != description["digest"]:
             raise InputError(
                 f"The encoder {self._source} has changed since this head was fitted on it. Restore the encoder, "
                 "or fit again."
             )
+        network.set_classes(description["classes"])
         network.load_state_dict({key.removeprefix("network."): value for key, value in state.items()})
         return network
 
-    def _fit_head(self, data: SplitDataModule) -> None:
-        train = data.parts["train"]
-        vectors = self._embed(data, train, keep=True)
-        others = (
-            np.arange(len(data.corpus)) if self.whole_corpus else np.concatenate(list(data.parts.values()))
-        )
-        self._embed(data, np.setdiff1d(others, train), keep=False)
-        labels = np.searchsorted(self.classes, data.split.labels[train].astype(str))
-        sites = site_codes(data.articles("train")["site"])[1]
-        weight, bias = fit_head(vectors, labels, sites, data.training_weights(), self.c)
+    def _fit_head(self, loader: Any) -> None:
+        train = part_of(loader)
+        with self.trainer.precision_plugin.forward_context():
+            examples = self._examples_of(train) if train and train.split else self._examples_in(loader)
+        weight, bias = fit_head(*examples, self.c)
         self.network.head.load_state_dict({"weight": torch.tensor(weight), "bias": torch.tensor(bias)})
 
-    def _embed(self, data: SplitDataModule, rows: np.ndarray, keep: bool) -> np.ndarray:
+    def _examples_of(self, train: Part) -> Examples:
+        assert train.split
+        rows, vectors = train.rows, self._embed(train, train.rows, keep=True)
+        used = np.concatenate(list(train.split.parts.values()))
+        others = np.arange(len(train.corpus)) if self.whole_corpus else used
+        self._embed(train, np.setdiff1d(others, rows), keep=False)
+        outlets = site_codes(outlet_column(train.table(["site"])["site"], train.corpus.outlets))[1]
+        return vectors, train.labels[rows], outlets, self.inputs.weights(train)[rows]
+
+    def _examples_in(self, loader: Any) -> Examples:
+        """One pass over a loader of the user's. Under DDP, each process brings its share."""
+        trainer, own = self.trainer, []
+        for batch in loader:
+            read = self.inputs(batch, self.network.classes, training=True)
+            assert read.tokens
+            vectors = self.network.encoder(moved(read.tokens, trainer.strategy.root_device))
+            own.append([values.cpu().numpy() for values in (vectors, read.label, read.site, read.weight)])
+        batches = [
+            each for rank in range(trainer.world_size) for each in trainer.strategy.broadcast(own, rank)
+        ]
+        vectors, labels, sites, weights = map(np.concatenate, zip(*batches, strict=True))
+        if set(labels) != set(range(len(self.network.classes))):
+            raise InputError(
+                f"The training articles must have a label each, and hold all of the classes "
+                f"{some(self.network.classes)}. Give the model its class names as classes."
+            )
+        return vectors, labels, sites, weights
+
+    def _embed(self, train: Part, rows: np.ndarray, keep: bool) -> np.ndarray:
         """Each process embeds a share of the rows, and gets all vectors: nodes need not share a cache."""
-        trainer, tokens = self.trainer, data.tokens()
-        assert tokens
-        shares = [rows[rank :: trainer.world_size] for rank in range(trainer.world_size)]
-        size, device = data.eval_batch_size or data.batch_size, trainer.strategy.root_device
-        with trainer.precision_plugin.forward_context():
-            own = self.network.encoder.embed_rows(tokens, shares[trainer.global_rank], size, device, keep)
+        trainer, tokens = self.trainer, self.inputs.tokens(train.corpus)
+        share, device = rows[trainer.global_rank :: trainer.world_size], trainer.strategy.root_device
+        own = self.network.encoder.embed_rows(tokens, share, train.batch_size, device, keep)
         if trainer.world_size == 1:
             return own
         vectors = np.empty((len(rows) if keep else 0, own.shape[1]), own.dtype)

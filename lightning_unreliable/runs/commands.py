@@ -7,16 +7,21 @@ from typing import Any
 
 from transformers.utils import logging as transformers_logging
 
-from lightning_unreliable.analysis import read_predictions
-from lightning_unreliable.callbacks import Interrupted
-from lightning_unreliable.checkpoints import BEST, read_checkpoint
+from lightning_unreliable.callbacks import Interrupted, run_folder
+from lightning_unreliable.checkpoints import read_checkpoint
 from lightning_unreliable.datamodules import SplitDataModule
 from lightning_unreliable.models import Classifier
-from lightning_unreliable.results import METRICS, metrics_table, read_metrics, verdicts_table
+from lightning_unreliable.results import METRICS, metrics_table, read_metrics
 from lightning_unreliable.runs.lightning_cli import RunCLI
+from lightning_unreliable.runs.record import CONFIG
+from lightning_unreliable.splits import HOLDS_OUT_SITES
 from lightning_unreliable.terminal import PROGRAM, printable, short_path
+from lightning_unreliable.text.junk import junk_warning
 
 log = logging.getLogger(__name__)
+
+FEW_OUTLETS = 200
+"""Up to this many, which outlets a split happens to test moves its score by several points."""
 
 
 def resolve(args: list[str] | dict[str, Any]) -> dict[str, Any]:
@@ -30,34 +35,34 @@ def resolve(args: list[str] | dict[str, Any]) -> dict[str, Any]:
     return Parsed("fit", args).options
 
 
-def run(command: str, args: list[str] | dict[str, Any], description: str = "") -> None:
-    """Run fit, validate, test or predict, from its arguments or from a nested dictionary of options."""
+def run(command: str, args: list[str] | dict[str, Any], description: str = "", summary: bool = True) -> None:
+    """Run fit, validate, test or predict, from its arguments or from a nested dictionary of options.
+
+    Without `summary` it prints no closing table.
+    """
     quieten_libraries()
     cli = RunCLI(command, args, description)
-    trainer, model = cli.trainer, cli.model
+    trainer = cli.trainer
     if not trainer.is_global_zero:
         logging.getLogger("lightning_unreliable").setLevel(logging.ERROR)
-    restored = bool(cli.checkpoint) and isinstance(model, Classifier)
-    if restored:
-        model.on_load_checkpoint(cli.checkpoint)
-    _check_input(cli)
+    _build(cli)
     failed = True
     try:
         if command == "fit":
             _fit(cli)
         else:
             quiet: dict[str, Any] = {"return_predictions" if command == "predict" else "verbose": False}
-            path = None if restored else cli.checkpoint_path
-            getattr(trainer, command)(model, datamodule=cli.datamodule, ckpt_path=path, **quiet)
+            path = None if cli.restored else cli.checkpoint_path
+            getattr(trainer, command)(cli.model, datamodule=cli.datamodule, ckpt_path=path, **quiet)
         failed = False
     except Interrupted:
         if trainer.is_global_zero:
-            folder = shlex.quote(short_path(str(cli.record.folder)))
+            folder = shlex.quote(short_path(run_folder(trainer)))
             log.warning("\nStopped and saved. To go on: %s fit --ckpt_path %s", PROGRAM, folder)
         raise
     finally:
         wandb_line = cli.record.finish(failed)
-    if trainer.is_global_zero:
+    if trainer.is_global_zero and summary:
         print(printable("\n".join(["", *_report(cli), *filter(None, [wandb_line])])))
 
 
@@ -73,21 +78,26 @@ def quieten_libraries() -> None:
         "The number of training batches .* is smaller than the logging interval",
         "Checkpoint directory .* exists and is not empty",
         ".*LeafSpec.* is deprecated",
+        ".*does not have many workers",
+        "Couldn't infer the batch indices",
         "You called `self.log.*but have no logger configured",
     ):
         warnings.filterwarnings("ignore", message)
 
 
-def _check_input(cli: RunCLI) -> None:
-    """Prepare the data before Lightning starts other processes, so that bad input is reported once.
+def _build(cli: RunCLI) -> None:
+    """Read the data and then load the model, so that bad input is reported soon, and by one process only.
 
-    Where torchrun or SLURM starts them, they must first join, and then wait for `prepare_data`.
+    Where torchrun or SLURM starts the processes, they must first join, and then wait for `prepare_data`.
     """
-    environment = getattr(cli.trainer.strategy, "cluster_environment", None)
-    if environment and cli.trainer.num_nodes == 1 and not environment.creates_processes_externally:
-        cli.trainer.strategy.connect(cli.model)
-        cli.datamodule.trainer = cli.trainer
-        cli.datamodule.prepare_data()
+    trainer, data = cli.trainer, cli.datamodule
+    environment = getattr(trainer.strategy, "cluster_environment", None)
+    first = not environment or (trainer.num_nodes == 1 and not environment.creates_processes_externally)
+    if first:
+        data.prepare_data()
+    cli.build_model()
+    if first and isinstance(data, SplitDataModule) and isinstance(cli.model, Classifier):
+        cli.model.require_readable(data.part("train"))
 
 
 def _fit(cli: RunCLI) -> None:
@@ -99,35 +109,41 @@ def _fit(cli: RunCLI) -> None:
     if best.best_model_path and trainer.is_global_zero:
         # Lightning sends the first process's weights to the others, so nodes need no shared disk.
         model.load_state_dict(read_checkpoint(best.best_model_path)["state_dict"])
-    elif (
-        not best.best_model_path
-        and best in trainer.checkpoint_callbacks
-        and not cli.config.trainer.fast_dev_run
-    ):
-        trainer.save_checkpoint(f"{best.dirpath}/{BEST}", weights_only=True)
     data.test_parts = ["val", *data.test_parts]
-    trainer.test(model, datamodule=data, verbose=False)
+    if len(data.split.parts) > 1:
+        trainer.test(model, datamodule=data, verbose=False)
 
 
 def _report(cli: RunCLI) -> list[str]:
-    data, folder = cli.datamodule, cli.record.folder
-    assert folder
+    data, folder = cli.datamodule, run_folder(cli.trainer)
+    ours = cli.model if isinstance(cli.model, Classifier) else None
     manifest = data.split.manifest if isinstance(data, SplitDataModule) else None
-    model = " on ".join(
-        [type(cli.model).__name__, *([cli.model.encoder] if isinstance(cli.model, Classifier) else [])]
-    )
+    model = type(cli.model).__name__ + (f" on {ours.encoder}" if ours else "")
     split = f", {manifest['strategy']} split, seed {manifest['seed']}" if manifest else ""
     lines = [f"{model}: {data.corpus.name}{split}", ""]
     metrics = read_metrics(folder) if (folder / METRICS).exists() else {}
     if any(name.endswith("/accuracy") for name in metrics):
         lines.append(metrics_table(metrics, manifest))
-    if cli.command == "predict":
-        if len(votes := read_predictions(folder / "predict" / "sites.parquet")):
-            lines += ["", verdicts_table(votes)]
-        lines.append("A verdict is a statistical guess learned from weak labels, not a fact check.")
-    if data.corpus.synthetic or (getattr(cli.model, "trained_on", None) or {}).get("corpus", {}).get(
-        "synthetic"
-    ):
+    if isinstance(data, SplitDataModule):
+        lines += _advice(cli, data, metrics)
+    trained_on = ours and ours.trained_on and ours.trained_on.split
+    if data.corpus.synthetic or (trained_on and trained_on.corpus["synthetic"]):
         lines.append("The demo corpus is synthetic: these results say nothing about real news.")
     contents = ", ".join(sorted(f"{path.name}/" if path.is_dir() else path.name for path in folder.iterdir()))
     return [*lines, f"Files: {short_path(folder)} ({contents})"]
+
+
+def _advice(cli: RunCLI, data: SplitDataModule, metrics: dict[str, float]) -> list[str]:
+    """What would make the number more trustworthy."""
+    scored = [part for part in ("test", "val") if f"{part}/articles" in metrics]
+    junk = (junk_warning(data.corpus, data.split.parts[part], part, data.path) for part in scored)
+    lines = [line for line in junk if line][:1]
+    tested, outlets = metrics.get("test/outlets", 0), len(set(data.corpus.outlets.values()))
+    if cli.command == "fit" and data.strategy in HOLDS_OUT_SITES and tested and outlets <= FEW_OUTLETS:
+        folder = short_path(run_folder(cli.trainer))
+        command = [PROGRAM, "crossval", "--config", f"{folder}/{CONFIG}", "--out", f"{folder}-crossval"]
+        lines.append(
+            f"This split tests {tested:,} of {outlets:,} outlets, and another seed can give a very different "
+            f"score. Testing every outlet once gives a steadier one:\n  {shlex.join(command)}"
+        )
+    return lines

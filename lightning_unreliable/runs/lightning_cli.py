@@ -22,6 +22,7 @@ from lightning_unreliable.checkpoints import (
     LAST,
     SafeCheckpointIO,
     find_checkpoint,
+    loader_position,
     read_checkpoint,
     run_of,
 )
@@ -29,13 +30,15 @@ from lightning_unreliable.corpus import Columns
 from lightning_unreliable.datamodules import ArticleDataModule, PredictDataModule, SplitDataModule
 from lightning_unreliable.errors import InputError
 from lightning_unreliable.models import TitleClassifier
+from lightning_unreliable.models.files import MODELS
+from lightning_unreliable.models.pretrained import resolve_revision
 from lightning_unreliable.parsing import Parser, with_shipped_configs
 from lightning_unreliable.runs.record import RunRecord
 from lightning_unreliable.runs.stored import (
     for_storing,
     inherited,
     require_restated,
-    require_same_input,
+    require_same_model,
     require_same_run,
     require_same_training,
 )
@@ -119,10 +122,11 @@ class RunCLI(LightningCLI):
 
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         # Sections of their own, since a second --config replaces the list trainer.callbacks.
-        parser.add_class_arguments(EmbeddingDump, "embeddings", skip={"upload_titles"}, instantiate=False)
-        parser.add_class_arguments(SiteDistances, "distances")
-        parser.add_class_arguments(BestCheckpoint, "best")
-        parser.add_class_arguments(Resumable, "last")
+        wired: Any = {"folder", "dirpath", "classes", "training_batches", "upload_titles"}
+        parser.add_class_arguments(EmbeddingDump, "embeddings", skip=wired, instantiate=False)
+        parser.add_class_arguments(SiteDistances, "distances", skip=wired)
+        parser.add_class_arguments(BestCheckpoint, "best", skip=wired)
+        parser.add_class_arguments(Resumable, "last", skip=wired)
         parser.add_class_arguments(WandbOptions, "wandb")
 
     def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
@@ -149,28 +153,47 @@ class RunCLI(LightningCLI):
             require_same_training(self._dump(stored), self._dump(self.config), withheld)
         elif "model" not in withheld:
             # A config file's model is the recipe that the run began from. A flag would be a wish to change it.
-            if any(arg.startswith("--model") for arg in args):
-                require_same_input(self._dump(stored)["model"], self._dump(self.config)["model"])
-            self.config.model = stored.model
+            flagged = parser.parse_args(first + _without_configs(args))
+            require_same_model(self._dump(stored)["model"], self._dump(flagged)["model"])
+            self.config.model = flagged.model
 
     def instantiate_classes(self) -> None:
-        self.options = for_storing(self._dump(self.config))
-        self.config_init = built = self.parser.instantiate(self.config)
-        self.model, self.datamodule = built.model, built.data
+        """Build all but the model, which `build_model` does once the data has been found usable."""
+        without_model = self.config.clone()
+        without_model.pop("model")
+        self.config_init = built = self.parser.instantiate(without_model)
+        self.datamodule = built.data
         if self.command == "predict":
             self.datamodule = self._articles_to_predict(built.data)
         elif self.checkpoint_path:
-            built.data.stored_split = run_of(self.checkpoint_path)
-        self.record = RunRecord(self.options, built.wandb if built.trainer.logger in (None, True) else None)
-        self.record.chosen_folder = self._chosen_folder()
+            built.data.use_split_of(run_of(self.checkpoint_path))
+        self.record = RunRecord(
+            {}, self.datamodule, built.wandb if built.trainer.logger in (None, True) else None
+        )
         if self.command == "fit" and self.checkpoint:
             self.record.wandb_id = self.checkpoint[KEY].get("wandb_id")
+            built.data.load_state_dict({"position": loader_position(self.checkpoint)})
         try:
             self.trainer = self._build_trainer(built)
         except (MisconfigurationException, ValueError, TypeError, RuntimeError) as error:
             raise InputError(
                 f"The Trainer refuses its options: {' '.join(str(error).split())} See --trainer.* in --help."
             ) from error
+
+    def build_model(self) -> None:
+        """Build the model, from the checkpoint if it is one of ours, and settle what the run records."""
+        spec = self.config.model
+        package, _, name = spec.class_path.rpartition(".")
+        shipped = MODELS.get(name) if package.startswith("lightning_unreliable.") else None
+        if shipped and not self.checkpoint:
+            spec.init_args.revision = resolve_revision(spec.init_args.encoder, spec.init_args.revision)
+        self.options = self.record.options = for_storing(self._dump(self.config))
+        self.record.folder = self._chosen_folder()
+        self.restored = bool(shipped and self.checkpoint)
+        if shipped and self.checkpoint:
+            self.model = shipped(**spec.init_args.as_dict(), _checkpoint=self.checkpoint)
+        else:
+            self.model = self.parser.instantiate(Namespace(model=spec)).model
 
     def _build_trainer(self, built: Namespace) -> Trainer:
         options = dict(built.trainer)
@@ -206,6 +229,11 @@ class RunCLI(LightningCLI):
 
     def _dump(self, config: Namespace) -> dict[str, Any]:
         return yaml.safe_load(self.parser.dump(config, skip_none=False))
+
+
+def _without_configs(args: list[str]) -> list[str]:
+    configs = {place + step for place, arg in enumerate(args) if arg in ("--config", "-c") for step in (0, 1)}
+    return [arg for place, arg in enumerate(args) if place not in configs]
 
 
 def _listed(value: Any) -> list[Any]:

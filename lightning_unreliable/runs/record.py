@@ -2,17 +2,17 @@
 
 import json
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import xxhash
 import yaml
-from pytorch_lightning import Callback, LightningModule, Trainer
+from pytorch_lightning import LightningModule, Trainer
 from pytorch_lightning.loggers import WandbLogger
 
 from lightning_unreliable import __version__
-from lightning_unreliable.callbacks.folder import datamodule_of, run_folder
+from lightning_unreliable.callbacks.folder import InRunFolder, run_folder
 from lightning_unreliable.checkpoints import SafeCheckpointIO
+from lightning_unreliable.datamodules.articles import ArticleDataModule
 from lightning_unreliable.datamodules.splits import SplitDataModule
 from lightning_unreliable.storage import write_text
 from lightning_unreliable.tracking import WandbOptions, start_run, whereabouts
@@ -21,31 +21,32 @@ CONFIG = "config.yaml"
 
 
 @dataclass(eq=False)
-class RunRecord(Callback):
+class RunRecord(InRunFolder):
     """Acts once the data is ready, so that bad input leaves no folder and no W&B run behind."""
 
     options: dict[str, Any]
+    data: ArticleDataModule
     wandb: WandbOptions | None
     """None if the Trainer has a logger of the user's choice, or none."""
-    chosen_folder: Path | None = None
     wandb_id: str | None = None
-    folder: Path | None = None
     _run: Any = None
+    _started: bool = False
 
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
-        if self.folder:
+        super().setup(trainer, pl_module, stage)
+        if self._started:
             return
-        self.folder = run_folder(trainer, self.chosen_folder)
+        self._started, folder = True, run_folder(trainer)
         if trainer.is_global_zero:
             header = f"# lightning_unreliable {__version__}\n"
-            write_text(self.folder / CONFIG, header + yaml.safe_dump(self.options, sort_keys=False))
+            write_text(folder / CONFIG, header + yaml.safe_dump(self.options, sort_keys=False))
             if self.wandb:
                 facts, group = self._describe(trainer, pl_module)
                 self._run = start_run(
                     self.wandb,
-                    self.folder,
+                    folder,
                     id=self.wandb_id,
-                    name=self.folder.name,
+                    name=folder.name,
                     group=group,
                     job_type=getattr(stage, "value", stage),
                     config=facts | {"options": self.options},
@@ -54,7 +55,7 @@ class RunRecord(Callback):
                 if self._run:
                     self._run.define_metric("*", step_metric="trainer/global_step")
         if trainer.strategy.broadcast(self._run is not None):
-            trainer.logger = WandbLogger(experiment=self._run, save_dir=self.folder)
+            trainer.logger = WandbLogger(experiment=self._run, save_dir=folder)
         if isinstance(io := trainer.strategy.checkpoint_io, SafeCheckpointIO):
             io.extra.update(options=self.options, wandb_id=self._run and self._run.id)
 
@@ -68,7 +69,7 @@ class RunRecord(Callback):
 
     def _describe(self, trainer: Trainer, pl_module: LightningModule) -> tuple[dict[str, Any], str]:
         """The facts to compare runs by, and a group that is the same for runs that differ only in seed."""
-        data = datamodule_of(trainer)
+        data = self.data
         facts = {
             "model": type(pl_module).__name__,
             "corpus": data.corpus.name,

@@ -18,12 +18,17 @@ from lightning_unreliable.splits.files import IDS, MANIFEST
 
 # The options through which a Trainer can be made to import a module or build an object.
 _CLASS_OPTIONS = {"accelerator", "strategy", "logger", "callbacks", "profiler", "plugins"}
+SCORING_OPTIONS = {"packed"}
+"""The options of a model that can be chosen anew when it is scored."""
 _SECRET = re.compile(r"(^|_)(api_key|key|token|password|secret)$")
 
 
 def for_storing(options: dict[str, Any]) -> dict[str, Any]:
     """The options with paths that hold in any working folder, and without keys or the way to resume."""
-    stored = _without_secrets(options) | {"ckpt_path": None, "run_dir": None}
+    # Stored as null, these two would undo the flags that stand before `--config RUN/config.yaml`.
+    stored = _without_secrets(
+        {name: own for name, own in options.items() if name not in ("ckpt_path", "run_dir")}
+    )
     data = stored["data"].get("init_args", {})
     for name in {"path", "site_labels"} & data.keys():
         data[name] = (
@@ -50,6 +55,9 @@ def inherited(checkpoint: dict[str, Any], command: str) -> tuple[dict[str, Any],
 
     withheld = [name for name, value in options.items() if not _is_own(name, value)]
     options = {name: value for name, value in options.items() if name not in withheld}
+    if (data := options.get("data", {}).get("init_args", {})).get("collate_fn"):
+        options["data"] = options["data"] | {"init_args": data | {"collate_fn": None}}
+        withheld.append("data.collate_fn")
     options["trainer"] = {name: value for name, value in trainer.items() if _is_plain(name, value)}
     withheld += [f"trainer.{name}" for name in trainer.keys() - options["trainer"].keys()]
     if command != "fit":  # a checkpoint does not choose who is sent your results
@@ -67,12 +75,14 @@ def require_restated(withheld: list[str], given: dict[str, Any], defaults: dict[
     def find(options: dict[str, Any], name: str) -> Any:
         section, _, key = name.partition(".")
         value = options[section]
-        return value.get(key) if key else value["class_path"] if section in ("model", "data") else value
+        if key:
+            return value.get("init_args", value).get(key)
+        return value["class_path"] if section in ("model", "data") else value
 
     if missing := [name for name in withheld if find(given, name) == find(defaults, name)]:
         raise InputError(
-            f"The checkpoint names classes of another package in {', '.join(missing)}. Loading them would run "
-            f"their code, so it is left to you: if you trust the run, add --config with its {CONFIG}."
+            f"The checkpoint names code of another package in {', '.join(missing)}. Loading it would run "
+            f"it, so it is left to you: if you trust the run, add --config with its {CONFIG}."
         )
 
 
@@ -96,10 +106,11 @@ def require_same_training(stored: dict[str, Any], asked: dict[str, Any], withhel
     )
 
 
-def require_same_input(stored: dict[str, Any], asked: dict[str, Any]) -> None:
-    """Refuse model options that the checkpoint's encoder and tokenizer would overrule."""
-    stored = stored | {"init_args": _only(stored["init_args"], "encoder", "max_length")}
-    _require_same(stored, asked, "Leave that option out: the checkpoint has it.", "model")
+def require_same_model(stored: dict[str, Any], asked: dict[str, Any]) -> None:
+    """Refuse model options that could not change a trained model, so that none is dropped in silence."""
+    fixed = {name: value for name, value in stored["init_args"].items() if name not in SCORING_OPTIONS}
+    remedy = "Leave that option out: the checkpoint has it, and only a new fit can change it."
+    _require_same(stored | {"init_args": fixed}, asked, remedy, "model")
 
 
 def require_same_run(folder: Path, options: dict[str, Any] | None) -> None:
@@ -110,7 +121,7 @@ def require_same_run(folder: Path, options: dict[str, Any] | None) -> None:
             stored = yaml.safe_load((folder / CONFIG).read_bytes())
         except yaml.YAMLError:
             stored = None
-        if not isinstance(stored, dict) or stored.keys() != options.keys():
+        if not isinstance(stored, dict) or options.keys() - stored.keys():
             raise InputError(remedy)
         _require_same(stored, options, remedy)
     elif folder.is_file() or any(path.name not in (IDS, MANIFEST) for path in folder.glob("[!.]*")):

@@ -1,0 +1,83 @@
+"""What a model was trained on. A checkpoint stores it, so that later scores can tell seen from unseen."""
+
+from dataclasses import asdict
+from typing import Any, NamedTuple, Self
+
+from lightning_unreliable.analysis import TrainingSites
+from lightning_unreliable.corpus import Corpus
+from lightning_unreliable.debias import HouseStyle
+from lightning_unreliable.errors import InputError, option
+from lightning_unreliable.splits import Split
+
+
+class SplitIdentity(NamedTuple):
+    """Enough of a split to know it again, and to name it in an error."""
+
+    digest: str
+    strategy: str
+    seed: int | None
+    corpus: dict[str, Any]
+    """The corpus's name and fingerprint, and whether it is synthetic."""
+
+    @classmethod
+    def of(cls, split: Split) -> Self:
+        manifest = split.manifest
+        corpus = {key: manifest["corpus"][key] for key in ("name", "fingerprint", "synthetic")}
+        return cls(split.digest, manifest["strategy"], manifest["seed"], corpus)
+
+    def require(self, split: Split) -> None:
+        """Refuse to score a model of this split on another."""
+        if split.digest != self.digest:
+            seed = "" if self.seed is None else f", seed {self.seed}"
+            raise InputError(
+                f"This model was trained on another split ({self.strategy}{seed}, of {self.corpus['name']}), so "
+                f"its training articles could leak into evaluation. Use the run's own corpus, options and "
+                f"{option('split_seed')}, load its split with the DataModule's use_split_of(folder), or score "
+                "new articles with predict."
+            )
+
+
+class TrainingData:
+    """The classes, sites and split that a model learned from. What is not known is None.
+
+    It is no dataclass, so that Lightning leaves it alone in a step's outputs.
+    """
+
+    def __init__(
+        self,
+        classes: list[str] | None = None,
+        sites: TrainingSites | None = None,
+        split: SplitIdentity | None = None,
+    ) -> None:
+        self.classes, self.sites, self.split = classes, sites, split
+        self.bodies = False
+        """Whether the articles had bodies."""
+        self.house_styles: dict[str, HouseStyle] = {}
+        """What was removed from each site's text."""
+        self.calibration: Any = None
+        """What `predict` needs to give verdicts."""
+
+    @classmethod
+    def of(cls, corpus: Corpus, split: Split) -> Self:
+        return cls(corpus.classes, TrainingSites.of_split(corpus, split), SplitIdentity.of(split))
+
+    def is_from(self, corpus: Corpus) -> bool:
+        return self.split is not None and self.split.corpus["fingerprint"] == corpus.fingerprint
+
+    def to_dict(self) -> dict[str, Any]:
+        stored = {name: getattr(self, name) for name in ("classes", "bodies", "house_styles", "calibration")}
+        if self.sites:
+            sites = asdict(self.sites)
+            stored |= {"sites": sites["domains"], "labels": sites["labels"], "outlets": sites["outlets"]}
+        return stored | (self.split._asdict() if self.split else {})
+
+    @classmethod
+    def from_dict(cls, stored: dict[str, Any]) -> Self:
+        found = cls(stored.get("classes"))
+        if "sites" in stored:
+            found.sites = TrainingSites(stored["sites"], stored.get("labels", {}), stored.get("outlets", {}))
+        if "digest" in stored:
+            found.split = SplitIdentity(*(stored.get(name) for name in SplitIdentity._fields))  # type: ignore[arg-type]
+        found.bodies, found.house_styles = stored["bodies"], stored["house_styles"]
+        found.calibration = stored.get("calibration")
+        return found
