@@ -18,9 +18,11 @@ from lightning_unreliable.errors import InputError
 from lightning_unreliable.scoring.options import ScoreOptions, flag
 from lightning_unreliable.terminal import some
 
+# Each of these is also a usual name for the right answer, so two of them leave the choice to the user.
+_VAGUE_NAMES = ["answer", "response", "output"]
 PREDICTION_NAMES = [
     *("prediction", "predictions", "predicted", "predicted_label", "predicted_class", "prediction_label"),
-    *("pred", "preds", "pred_label", "y_pred", "y_hat", "answer", "response", "output"),
+    *("pred", "preds", "pred_label", "y_pred", "y_hat", *_VAGUE_NAMES),
 ]
 PROBABILITY_NAMES = [
     "probability",
@@ -52,6 +54,8 @@ class Answers:
     probabilities: np.ndarray | None
     written: Column
     """The answers as the table has them, to show those that name no class."""
+    how: str
+    """Which columns were read, and as what."""
 
 
 class ClassNames:
@@ -83,11 +87,13 @@ def read_answers(table: pa.Table, where: str, names: ClassNames, options: ScoreO
         own = table.select([named])
         if _holds_probabilities(own[0], names) or _class_columns(own, names):
             return _from_probability(own, where, names, options)
-        return _from_predictions(own[0], {}, names)
+        return _from_predictions(own, {}, names)
     if found := header.first(PREDICTION_NAMES, flag("column")):
+        if len(found) > 1 and found == header.first(_VAGUE_NAMES, flag("column")):
+            raise header.lacks("that is clearly the prediction", f"Name it with {flag('column')}.")
         if _holds_probabilities(table[found[0]], names):
             return _from_probability(table.select(found[:1]), where, names, options)
-        return _from_predictions(table[found[0]], by_class, names)
+        return _from_predictions(table.select(found[:1]), by_class, names)
     if len(by_class) > 1:
         if lacking := set(names.classes) - set(map(names, by_class)):
             raise InputError(
@@ -122,7 +128,9 @@ def _class_columns(table: pa.Table, names: ClassNames) -> dict[str, Column]:
     return families[max(known, key=known.__getitem__)] if any(known.values()) else {}
 
 
-def _from_predictions(column: Column, by_class: Mapping[str, Column], names: ClassNames) -> Answers:
+def _from_predictions(table: pa.Table, by_class: Mapping[str, Column], names: ClassNames) -> Answers:
+    """From a table of one column, which has the names of classes."""
+    column = table[0]
     if pa.types.is_nested(column.type):
         column = pa.array(map(str, column.to_pylist()), pa.string())
     probabilities = None
@@ -131,7 +139,7 @@ def _from_predictions(column: Column, by_class: Mapping[str, Column], names: Cla
     elif len(by_class) == 1 and len(names.classes) == 2:
         [(word, own)] = by_class.items()
         probabilities = _if_probabilities(_with_complement(_numbers(own), names(word), names))
-    return Answers(names.codes(column), probabilities, column)
+    return Answers(names.codes(column), probabilities, column, f"prediction={table.column_names[0]}")
 
 
 def _from_scores(by_class: Mapping[str, Column], names: ClassNames) -> Answers:
@@ -143,7 +151,12 @@ def _from_scores(by_class: Mapping[str, Column], names: ClassNames) -> Answers:
     # A row of zeros is what a system that failed often writes.
     complete &= scores.any(axis=1)
     written = words.take(pa.array(best, mask=~complete))
-    return Answers(np.where(complete, codes[best], NONE), probabilities, written)
+    return Answers(
+        np.where(complete, codes[best], NONE),
+        probabilities,
+        written,
+        f"the highest score of {some(by_class)}",
+    )
 
 
 def _from_probability(table: pa.Table, where: str, names: ClassNames, options: ScoreOptions) -> Answers:
@@ -168,7 +181,8 @@ def _from_probability(table: pa.Table, where: str, names: ClassNames, options: S
             "1, or a column of predictions."
         )
     probabilities = _with_complement(numbers, positive, names)
-    return Answers(np.where(np.isnan(numbers), NONE, probabilities.argmax(axis=1)), probabilities, table[0])
+    predicted = np.where(np.isnan(numbers), NONE, probabilities.argmax(axis=1))
+    return Answers(predicted, probabilities, table[0], f"the probability of {positive}={column}")
 
 
 def _with_complement(numbers: np.ndarray, positive: str | None, names: ClassNames) -> np.ndarray:

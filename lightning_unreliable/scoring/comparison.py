@@ -82,6 +82,16 @@ class Comparison:
 
         return comparison_text(self)
 
+    @property
+    def shown(self) -> list[str]:
+        """The metrics of the tables. The first is the headline: balanced accuracy, unless there is only one class."""
+        return [own for own in COMPARED if any(own in scores.tally for scores in self.scored.values())]
+
+    def is_unseen(self, system: str) -> bool:
+        """Whether it is known that no outlet that a system is scored on was in its training."""
+        metrics, folded = self.scored[system].metrics, "fold" in self.systems[system].predictions.column_names
+        return metrics.get("outlets_in_training", 0 if folded and metrics["sites"] else None) == 0
+
     def estimate(self, system: str, metric: str, seen: bool = False) -> Estimate | None:
         scores = (self.seen if seen else self.scored).get(system)
         return over_seeds({0: scores.tally}, metric) if scores else None

@@ -1,5 +1,6 @@
 """`score`: from systems' tables to their comparison and its files."""
 
+import logging
 from collections.abc import Mapping
 from dataclasses import fields, replace
 from itertools import combinations
@@ -13,6 +14,7 @@ import pyarrow.compute as pc
 from lightning_unreliable.analysis import TrainingSites, classes_of
 from lightning_unreliable.analysis.predictions import NONE, labelled, with_outlets
 from lightning_unreliable.corpus import Columns, Corpus, ReadOptions, load_corpus
+from lightning_unreliable.corpus.columns import Header
 from lightning_unreliable.corpus.outlets import group_outlets
 from lightning_unreliable.corpus.sites import site_of
 from lightning_unreliable.errors import InputError, option
@@ -30,7 +32,9 @@ from lightning_unreliable.scoring.sources import (
     stored_source,
 )
 from lightning_unreliable.splits.files import require_unused
-from lightning_unreliable.terminal import some
+from lightning_unreliable.terminal import printable, some
+
+log = logging.getLogger(__name__)
 
 
 def score_systems(
@@ -66,6 +70,9 @@ def score_systems(
     sources = {
         name: read_source(name, one, reading, own.column, corpus is not None) for name, one in given.items()
     }
+    headers = [Header(one.where, one.table.column_names) for one in sources.values()]
+    if own.column and all(header.find(own.column, flag("column")) is None for header in headers):
+        raise headers[0].lacks(own.column, f"Give {flag('column')} one of them.")
     corpus = None if corpus is None else load_corpus(corpus, reading)
     comparison = Comparison(_systems(sources, corpus, reading, own), own.reference)
     if folder:
@@ -77,11 +84,10 @@ def score_systems(
 def _systems(
     sources: Mapping[str, Source], corpus: Corpus | None, reading: ReadOptions, options: ScoreOptions
 ) -> dict[str, System]:
-    # Without a corpus, a run is scored as it stored itself.
+    # A run is scored as it stored itself, unless its labels or sites are to come from elsewhere.
+    anew = corpus or reading.label_map or reading.site_labels or reading.site_aliases or reading.outlets
     ready = {
-        name: own.stored
-        for name, own in sources.items()
-        if own.stored and "label" in own.facts and not corpus
+        name: own.stored for name, own in sources.items() if own.stored and "label" in own.facts and not anew
     }
     tables = {name: own for name, own in sources.items() if name not in ready}
     if corpus:
@@ -102,7 +108,12 @@ def _systems(
         notes.append("The demo corpus is synthetic: these results say nothing about real news.")
 
     def matched(source: Source, gold: Gold, options: ScoreOptions) -> System:
-        return match(source.ids, read_answers(source.table, source.where, names, options), gold, source.where)
+        answers = read_answers(source.table, source.where, names, options)
+        log.info(
+            "%s",
+            printable(f"{source.where}: {len(source.table):,} rows, {some([*source.columns, answers.how])}"),
+        )
+        return match(source.ids, answers, gold, source.where)
 
     def of_run(source: Source) -> System:
         """A run was meant to answer for its own part alone."""
@@ -192,10 +203,17 @@ def _parted(system: System, written: list[str], gold: Gold, reading: ReadOptions
             if len(sites)
             else f"{flag('training_sites')} needs the articles' sites. Name their column with {option('columns.site')}."
         )
-    outlets = group_outlets({*trained_on, *gold.outlets, *sites.to_pylist()}, gold.domains, reading.outlets)
+    joined = {site: outlet for site, outlet in gold.outlets.items() if site != outlet}
+    outlets = group_outlets(
+        {*trained_on, *gold.outlets, *sites.to_pylist()}, gold.domains, joined | (reading.outlets or {})
+    )
     training = TrainingSites(dict.fromkeys(trained_on), outlets=outlets)
     is_seen = pc.is_in(table["site"], sites.filter(pa.array(training.contain(sites.to_pylist()))))
     seen, unseen, notes = table.filter(is_seen), table.filter(pc.invert(is_seen)), list(system.notes)
+    if siteless := table["site"].null_count:
+        notes.append(
+            f"{siteless:,} articles have no site. They count as unseen, but may be of a training site."
+        )
     if not len(seen):
         notes.append(
             f"None of the {len(trained_on):,} training sites ({some(sorted(trained_on), 3)}) is among the sites "

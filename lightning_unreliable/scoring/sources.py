@@ -50,6 +50,8 @@ class Source:
     """The columns that can hold its answers."""
     facts: dict[str, pa.Array]
     """Those of id, site, url and label that it has, as text."""
+    columns: Sequence[str] = ()
+    """Which column each of the facts is from, as ROLE=NAME."""
     stored: System | None = None
     """What a run stored, which needs no matching."""
     is_run: bool = False
@@ -108,7 +110,7 @@ def read_source(name: str, given: Any, reading: ReadOptions, column: str | None,
     facts = {role: as_text(table[at]) for role, at in positions.items()}
     if "label" in positions:  # so that the labels can never pass for the answers
         table = table.remove_column(positions["label"])
-    return Source(where, table, facts)
+    return Source(where, table, facts, [f"{role}={header.names[at]}" for role, at in positions.items()])
 
 
 def stored_source(where: str, predictions: pa.Table) -> Source:

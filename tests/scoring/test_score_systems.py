@@ -136,6 +136,8 @@ def test_every_way_to_write_the_same_answers_gets_the_same_score(form):
         (NEWS[["prediction"]], {}, "no column of ids"),
         (ANSWERS, {"corpus": None}, "true labels"),
         (NEWS.assign(id="same"), {"corpus": None}, "one id stands for"),
+        (ANSWERS, {"column": "typo"}, "no column typo"),
+        (NEWS[["id"]].assign(answer=NEWS.label, response=NEWS.prediction), {}, "--column"),
         (ANSWERS, {"reference": "nobody"}, "the systems are system 1"),
         (ANSWERS, {"training_sites": {"nobody": ["a"]}}, "names nobody"),
     ],
