@@ -210,7 +210,7 @@ def _numbers(column: Column) -> np.ndarray:
         return np.full(len(column), np.nan)
     if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
         return column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
-    text = pc.replace_substring(as_text(column), ",", ".")
-    digits = pc.utf8_rtrim(text, "% \N{NO-BREAK SPACE}")
+    text = pc.replace_substring(pc.utf8_normalize(as_text(column), "NFKC"), ",", ".")
+    digits = pc.utf8_rtrim(text, "% ")
     numbers = pc.if_else(pc.match_substring_regex(digits, _NUMBER), digits, None).cast(pa.float64())
     return pc.divide(numbers, pc.if_else(pc.ends_with(text, "%"), 100.0, 1.0)).to_numpy(zero_copy_only=False)

@@ -36,6 +36,8 @@ from lightning_unreliable.terminal import printable, some
 
 log = logging.getLogger(__name__)
 
+MOST_CLASSES = 100
+
 
 def score_systems(
     systems: Any, corpus: Any = None, out: Path | str | None = None, **options: Any
@@ -98,6 +100,11 @@ def _systems(
         whole = Gold(corpus.table.select(columns), corpus.classes, corpus.outlets, corpus.domains)
     else:
         whole = _gold(tables, ready, reading)
+    if len(whole.classes) > MOST_CLASSES:
+        raise InputError(
+            f"The labels have {len(whole.classes):,} different values ({some(whole.classes, 3)}), and the most is "
+            f"{MOST_CLASSES}. Name the column of classes with {option('columns.label')}."
+        )
     names = ClassNames(whole.classes, options.answers, reading.label_map)
     if strange := [name for name in (options.answers or {}).values() if not ClassNames(whole.classes)(name)]:
         raise InputError(
@@ -186,7 +193,7 @@ def _training_sites(options: ScoreOptions, name: str, systems: Mapping[str, Sour
                 f"{flag('training_sites')} names {some(strange)}, but the systems are {some(systems)}."
             )
         given = given.get(name)
-    return None if given is None or systems[name].is_run else list(listed_sites(given))
+    return None if given is None else list(listed_sites(given))
 
 
 def _parted(system: System, written: list[str], gold: Gold, reading: ReadOptions) -> System:

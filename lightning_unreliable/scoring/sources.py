@@ -1,5 +1,6 @@
 """The tables and folders that `score` is given, and the labels that they carry."""
 
+import logging
 import os
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -15,7 +16,7 @@ import pyarrow.parquet as pq
 from lightning_unreliable.analysis import TrainingSites, classes_of, probabilities_of, read_predictions
 from lightning_unreliable.analysis.predictions import with_outlets
 from lightning_unreliable.corpus import Columns, ReadOptions, load_corpus, read_table
-from lightning_unreliable.corpus.cells import as_text, constant
+from lightning_unreliable.corpus.cells import as_text, constant, count
 from lightning_unreliable.corpus.columns import NAMES, Header, choose
 from lightning_unreliable.errors import InputError, option
 from lightning_unreliable.results import METRICS, PREDICTIONS
@@ -25,7 +26,9 @@ from lightning_unreliable.scoring.matching import Gold
 from lightning_unreliable.scoring.options import flag
 from lightning_unreliable.splits import read_manifest
 from lightning_unreliable.splits.files import MANIFEST
-from lightning_unreliable.terminal import some
+from lightning_unreliable.terminal import printable, some
+
+log = logging.getLogger(__name__)
 
 _LABEL_NAMES = [
     "gold",
@@ -78,7 +81,7 @@ def named(systems: Any) -> dict[str, Any]:
     listed = list(systems) if isinstance(systems, list | tuple) else [systems]
     stems = [_stem(own) if _is_path(own) else f"system {number}" for number, own in enumerate(listed, 1)]
     names = [stem if stems.count(stem) == 1 else str(own) for stem, own in zip(stems, listed, strict=True)]
-    if twice := [name for name, count in Counter(names).items() if count > 1]:
+    if twice := [name for name, times in Counter(names).items() if times > 1]:
         raise InputError(f"{some(twice)} is given twice. Give each system once.")
     return dict(zip(names, listed, strict=True))
 
@@ -110,6 +113,8 @@ def read_source(name: str, given: Any, reading: ReadOptions, column: str | None,
     facts = {role: as_text(table[at]) for role, at in positions.items()}
     if "label" in positions:  # so that the labels can never pass for the answers
         table = table.remove_column(positions["label"])
+        if not pc.not_equal(facts["label"], "").true_count:
+            del facts["label"]
     return Source(where, table, facts, [f"{role}={header.names[at]}" for role, at in positions.items()])
 
 
@@ -129,7 +134,7 @@ def own_gold(sources: Sequence[Source], reading: ReadOptions) -> Gold:
     rows = rows.group_by(rows.column_names, use_threads=False).aggregate([])
     # A corpus needs a text, and would rename an id that is repeated. So the id stands in as the title.
     corpus = load_corpus(
-        rows.rename_columns({"id": "title"}), replace(reading, columns=Columns(), subset=None)
+        rows.rename_columns({"id": "title"}), replace(reading, columns=Columns(), subset=None), quiet=True
     )
     articles = corpus.table.select(["title", "site", "label"]).rename_columns({"title": "id"})
     if pc.count_distinct(articles["id"]).as_py() < len(articles):
@@ -143,6 +148,8 @@ def own_gold(sources: Sequence[Source], reading: ReadOptions) -> Gold:
                 f'rows in the same order need none: give {option("columns.id")} "".'
             )
         articles = by_id.select(["id", "site_min", "label_min"]).rename_columns(["id", "site", "label"])
+    sizes = (f"{label} {size:,}" for label, size in sorted(count(articles["label"]).items()))
+    log.info("%s", printable(f"{len(articles):,} labelled articles: {some(sizes, 12)}"))
     return Gold(articles, corpus.classes, corpus.outlets, corpus.domains)
 
 

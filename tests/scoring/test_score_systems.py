@@ -138,6 +138,8 @@ def test_every_way_to_write_the_same_answers_gets_the_same_score(form):
         (NEWS.assign(id="same"), {"corpus": None}, "one id stands for"),
         (ANSWERS, {"column": "typo"}, "no column typo"),
         (NEWS[["id"]].assign(answer=NEWS.label, response=NEWS.prediction), {}, "--column"),
+        (NEWS.assign(label=None), {"corpus": None}, "true labels"),
+        (NEWS.assign(label=NEWS.title), {"corpus": None}, "400 different values"),
         (ANSWERS, {"reference": "nobody"}, "the systems are system 1"),
         (ANSWERS, {"training_sites": {"nobody": ["a"]}}, "names nobody"),
     ],
