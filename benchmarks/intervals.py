@@ -36,7 +36,7 @@ METRICS = [
 class World:
     sites: int
     size_spread: float
-    """The standard deviation of the logarithm of a site's size. ReCOVery's is 1.4."""
+    """The standard deviation of the logarithm of a site's size. ReCOVery's is 1.3."""
     minority: float
     """The share of the sites that have the rarer label."""
     style: float = 0.5

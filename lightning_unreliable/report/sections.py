@@ -91,6 +91,8 @@ class Report:
     sections: Sequence[Section]
     badges: Sequence[tuple[str, str]] = ()
     """Each a text and its tone: critical, warning, info, good or quiet."""
+    cautions: Sequence[str] = ()
+    """What could make the numbers mislead. They are listed under the notes."""
 
     @property
     def tables(self) -> list[Table]:

@@ -71,11 +71,11 @@ def match(ids: pa.Array, answers: Answers, gold: Gold, where: str) -> System:
     }
     words = {
         "missing": "Articles without a row, counted as wrong: {}. If it was run on a sample, give "
-        f"{flag('sample')} true.",
+        "sample=True (--sample true).",
         "repeated": "Ids on several rows, counted once: {}."
         + f" The answers to {len(torn):,} of them disagree, and count as wrong." * bool(len(torn)),
         "unknown": "Rows whose id is that of no labelled article, left out: {}.",
-        "unclear": f"Answers that name no class, counted as wrong: {{}}. {flag('answers')} can map them to classes.",
+        "unclear": f"Answers that name no class, counted as wrong: {{}}. To map them, give {flag('answers')}.",
     }
     notes = [
         words[kind].format(f"{len(own):,} ({_examples(own)})") for kind, own in faults.items() if len(own)

@@ -28,7 +28,10 @@ def comparison_text(comparison: Comparison) -> str:
     if candidates := [str(row[0]) for row in relabelling_table(comparison).rows]:
         lines.append(f"Sites whose label the predictions contradict (see the report): {some(candidates, 5)}.")
     wrapped = [
-        textwrap.fill(line, TERMINAL_WIDTH, break_on_hyphens=False, break_long_words=False) for line in lines
+        textwrap.fill(
+            line, TERMINAL_WIDTH, subsequent_indent="  ", break_on_hyphens=False, break_long_words=False
+        )
+        for line in lines
     ]
     return printable("\n\n".join([*(table.text() for table in tables), "\n".join(wrapped)]))
 
@@ -64,12 +67,15 @@ def comparison_report(
             ],
         ),
     ]
-    headline, *details = _headline(comparison, lead, metric)
-    return Report(kind, name, [*sizes, *facts], headline, [*details, *_notes(comparison), *notes], sections)
+    headline, *details = _headline(comparison, lead)
+    return Report(
+        kind, name, [*sizes, *facts], headline, [*details, *notes], sections, cautions=_notes(comparison)
+    )
 
 
-def _headline(comparison: Comparison, lead: str, metric: str) -> list[str]:
+def _headline(comparison: Comparison, lead: str) -> list[str]:
     """A sentence on the best system that is not the reference, and some that qualify it."""
+    metric = next(own for own in comparison.shown if own in comparison.scored[lead].tally)
     found = comparison.estimate(lead, metric)
     assert found
     where = "On unseen sites, " if comparison.is_unseen(lead) else ""
@@ -89,6 +95,8 @@ def _headline(comparison: Comparison, lead: str, metric: str) -> list[str]:
     ]
     if gains:
         gain, other, own = min(gains, key=lambda row: row[0])
+        if comparison.scored[lead].metrics["articles"] != comparison.scored[other].metrics["articles"]:
+            other += " on the articles that they share"
         doubt = "" if own.clear else ", which could be chance"
         sentences.append(
             f"It is {100 * abs(gain):.1f} points {'above' if gain >= 0 else 'below'} {other}{doubt}."
@@ -114,7 +122,16 @@ def _notes(comparison: Comparison) -> list[str]:
         elif shared is None and not comparison.is_unseen(name):
             notes.append(
                 "A system that was trained on some of these sites scores too high. "
-                f"{flag('training_sites')} scores such sites apart."
+                f"To score such sites apart, give {flag('training_sites')}."
+            )
+        if (
+            (seen := comparison.seen.get(name))
+            and "accuracy" in seen.tally
+            and comparison.shown[0] not in seen.tally
+        ):
+            notes.append(
+                "Its seen sites are all of one class, so they have no balanced accuracy. Their accuracy is "
+                f"{seen.metrics['accuracy']:.1%}."
             )
         if metrics.get("mcc_high", 0) < 0:
             notes.append("It does clearly worse than guessing. Check that its classes are not swapped.")

@@ -287,3 +287,12 @@ def test_a_tables_text_stays_text(tmp_path):
     for path in (tmp_path / "report.html", *tmp_path.glob("tables/*.md")):
         assert "<script>" not in path.read_text(encoding="utf-8")
         assert "[x](y)" not in path.read_text(encoding="utf-8") or path.suffix == ".html"
+
+
+def test_seen_or_unseen_sites_of_one_class_get_no_balanced_accuracy(tmp_path):
+    fakes = NEWS.site[NEWS.label == "fake"]
+    found = score_systems(
+        {"a": ANSWERS, "b": ANSWERS}, CORPUS, tmp_path, reference="b", training_sites={"a": fakes}
+    )
+    assert list(found.scores.balanced_accuracy.isna()) == [True, False]
+    assert "seen sites are all of one class" in (tmp_path / "report.html").read_text(encoding="utf-8")
