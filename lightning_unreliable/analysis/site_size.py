@@ -47,8 +47,8 @@ def subsampled_votes(predictions: pa.Table, sizes: Sequence[int], draws: int = D
     for site, own in members.items():
         if len(own) >= max(sizes):
             samples = np.array([rng.choice(own, max(sizes), replace=False) for _ in range(draws)])
-            verdicts = ballots[samples].cumsum(axis=1)[:, np.subtract(sizes, 1)].argmax(axis=2)
-            rows[site] = (verdicts == gold[site]).mean(axis=0)
+            winners = ballots[samples].cumsum(axis=1)[:, np.subtract(sizes, 1)].argmax(axis=2)
+            rows[site] = (winners == gold[site]).mean(axis=0)
     frame = pd.DataFrame(list(rows.values()), votes["site"].to_numpy()[list(rows)], sizes, float)
     return frame.assign(all=correct(votes)[list(rows)].astype(float))
 
