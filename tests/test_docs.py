@@ -17,11 +17,7 @@ def blocks(page):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
-def test_the_examples_run(page, tiny_roberta, tmp_path, monkeypatch):
-    # A local folder of that name stands in for the download.
-    (tmp_path / "FacebookAI").mkdir()
-    (tmp_path / "FacebookAI/roberta-base").symlink_to(tiny_roberta)
-    monkeypatch.chdir(tmp_path)
+def test_the_examples_run(page, example_folder):
     names = {}
     for language, code in blocks(page):
         if language == "python":

@@ -1,3 +1,5 @@
+"""Fixtures for the tests, and for the examples in the package's docstrings."""
+
 import os
 from functools import cache
 from pathlib import Path
@@ -46,6 +48,20 @@ def tiny_encoder(tmp_path_factory):
 @pytest.fixture(scope="session")
 def tiny_roberta(tiny_encoder):
     return tiny_encoder("roberta")
+
+
+@pytest.fixture
+def example_folder(tiny_roberta, tmp_path, monkeypatch):
+    """An empty working folder, in which a tiny local encoder stands in for the download of roberta-base."""
+    (tmp_path / "FacebookAI").mkdir()
+    (tmp_path / "FacebookAI/roberta-base").symlink_to(tiny_roberta)
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def _docstring_examples(request):
+    if isinstance(request.node, pytest.DoctestItem) and "FacebookAI" in request.node.dtest.docstring:
+        request.getfixturevalue("example_folder")
 
 
 @pytest.fixture(scope="session")
