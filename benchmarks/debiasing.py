@@ -14,8 +14,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from lightning_unreliable import read_corpus
-from lightning_unreliable.analysis import article_metrics, classes_of, predictions_table, probabilities_of
-from lightning_unreliable.analysis.seeds import Estimate
+from lightning_unreliable.analysis import (
+    Estimate,
+    article_metrics,
+    classes_of,
+    predictions_table,
+    probabilities_of,
+)
 from lightning_unreliable.analysis.verdicts import fit_calibration, site_verdicts
 from lightning_unreliable.cli import main as command
 from lightning_unreliable.study.results import Results
@@ -76,7 +81,7 @@ def print_table(results: Results, part: str) -> None:
     gains = [["gain of", "articles"]]
     for model in (model for model in results.plan.models if results.cells(model, "site")):
         own, runs = (model, "site", part), results.runs[results.runs["model"] == model]
-        accuracies = results.accuracy(*own), results.accuracy(*own, "site")
+        accuracies = results.accuracy(*own), results.accuracy(*own, "site_accuracy")
         by_mean, seen = runs[f"{part}/site_accuracy_by_mean"].mean(), results.accuracy(model, "site", "seen")
         seeds = len(results.cells(model, "site"))
         rows.append([model, str(seeds), *map(shown, accuracies), f"{100 * by_mean:.1f}", shown(seen)])

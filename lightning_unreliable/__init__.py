@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from lightning_unreliable.audit import audit_corpus as audit_corpus
     from lightning_unreliable.corpus import Corpus as Corpus
     from lightning_unreliable.corpus import read_corpus as read_corpus
+    from lightning_unreliable.crossval import cross_validate as cross_validate
     from lightning_unreliable.errors import InputError as InputError
     from lightning_unreliable.scoring import score_systems as score_systems
     from lightning_unreliable.splits import split_corpus as split_corpus
@@ -21,6 +22,7 @@ __getattr__ = lazy_names(
         "audit_corpus": "audit",
         "Corpus": "corpus",
         "read_corpus": "corpus",
+        "cross_validate": "crossval",
         "InputError": "errors",
         "score_systems": "scoring",
         "split_corpus": "splits",

@@ -44,6 +44,7 @@ STAGES = [
     "callbacks",
     "runs",
     "study",
+    "crossval",
     "cli",
 ]
 WITHOUT_TORCH = STAGES[: STAGES.index("distances")]

@@ -14,6 +14,7 @@ from lightning_unreliable.terminal import PROGRAM, printable
 # command: (module in this package with a `main(command, args)`, summary)
 COMMANDS = {
     "fit": ("lightning", "train a classifier, and score it on sites that it has not seen"),
+    "crossval": ("crossval", "score a classifier on every site in turn, beside a tuned baseline"),
     "validate": ("lightning", "score a checkpoint on the validation part of its run"),
     "test": ("lightning", "score a checkpoint on the test part of its run, or on another corpus"),
     "predict": ("lightning", "give a verdict for each article and each site"),

@@ -1,25 +1,24 @@
 """The `study` command."""
 
 import sys
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
-from lightning_unreliable.cli import COMMANDS, PROGRAM, within
+from lightning_unreliable import launcher
+from lightning_unreliable.cli import COMMANDS, PROGRAM
 from lightning_unreliable.errors import InputError
 from lightning_unreliable.parsing import Parser, with_shipped_configs
+from lightning_unreliable.report.sections import REPORT
 from lightning_unreliable.study.options import StudyOptions
-from lightning_unreliable.study.page import study_report
-from lightning_unreliable.study.plan import STUDY, Plan
-from lightning_unreliable.study.planning import plan_study
-from lightning_unreliable.study.results import RESULTS, Results
-from lightning_unreliable.study.runner import Runner, RunOptions, lock
-from lightning_unreliable.study.sections import REPORT
+from lightning_unreliable.study.plan import STUDY, StoredCell, StudyPlan
+from lightning_unreliable.study.prepare import prepare_study
+from lightning_unreliable.study.run import conclude
+from lightning_unreliable.study.runner import Runner, RunOptions
 from lightning_unreliable.study.single import run_report
-from lightning_unreliable.study.summary import cell_list, summary
-from lightning_unreliable.study.upload import publish
-from lightning_unreliable.terminal import printable, some
+from lightning_unreliable.terminal import aligned, printable, some
 from lightning_unreliable.tracking import WandbOptions
 
 _ANALYSE = (
@@ -27,6 +26,7 @@ _ANALYSE = (
 )
 
 
+@launcher.alone()
 def main(command: str, args: Sequence[str]) -> None:
     parser = Parser(prog=f"{PROGRAM} {command}", description=f"{COMMANDS[command][1].capitalize()}.")
     parser.add_argument("--analyse", metavar="FOLDER", help=_ANALYSE)
@@ -38,6 +38,7 @@ def main(command: str, args: Sequence[str]) -> None:
     parser.add_argument("--dry-run", "--dry_run", action="store_true", help="list the cells, and run none")
     parser.add_argument("--report", type=bool, default=True, help="false writes the Parquet files alone")
     parser.add_argument("--model.encoder", type=str | None, help="the encoder of every neural model")
+    parser.add_argument("--model.revision", type=str | None, help="its branch, tag or commit on the Hub")
     parser.add_class_arguments(StudyOptions)
     parser.add_class_arguments(RunOptions)
     parser.add_class_arguments(WandbOptions, "wandb", skip={"name", "config"})
@@ -49,21 +50,18 @@ def main(command: str, args: Sequence[str]) -> None:
 
     values = parser.instantiate(arguments)
     options, running = _filled(StudyOptions, values), _filled(RunOptions, values)
-    if values.model.encoder:
-        options.fit.options = options.fit.options | {"model.encoder": values.model.encoder}
-    study = plan_study(options, Path(arguments.out).expanduser(), values.wandb, within)
-    plan = study.plan
+    shared = {f"model.{name}": value for name, value in values.model.items() if value}
+    options.fit.options = options.fit.options | shared
+    study = prepare_study(options, Path(arguments.out).expanduser(), values.wandb)
+    plan, cells = study.plan, running.cells(study.plan)
     if arguments.dry_run:
-        print(printable(cell_list(plan, running.cells(plan))))
+        _say([_cell_list(plan, cells)])
         return
 
     study.save()
-    failed = Runner(study, running, within).run()
-    with lock(plan, "report"):
-        results = Results(plan)
-        # Of several shards, the one that ends last writes the report.
-        _conclude(results, report=arguments.report and not results.waiting, upload=True)
-    if failed:
+    Runner(study, running).run()
+    _say(conclude(plan, arguments.report))
+    if any(plan.status(cell) == "failed" for cell in cells):
         sys.exit(1)
 
 
@@ -76,23 +74,30 @@ def _analyse(parser: Parser, args: Sequence[str]) -> None:
         run_report(folder, arguments.part).save(folder)
         print(printable(f"The report is {folder / REPORT}."))
         return
-    plan = Plan.read(folder)
+    plan = StudyPlan.read(folder)
     plan = replace(plan, part=arguments.part or plan.part, reference=arguments.reference or plan.reference)
     if plan.reference not in plan.models:
         raise InputError(f"--reference must be one of {some(plan.models, 40)}, not {plan.reference}.")
-    with lock(plan, "report"):
-        _conclude(Results(plan), report=True, upload=False)
+    _say(conclude(plan, report=True, analysing=True))
 
 
-def _conclude(results: Results, report: bool, upload: bool) -> None:
-    folder = results.plan.folder
-    results.save(folder)
-    print(printable(f"{summary(results)}\n\nEach run's metrics are in {folder / RESULTS}."), flush=True)
-    if report:
-        (written := study_report(results)).save(folder)
-        print(printable(f"The report is {folder / REPORT}, with tables/ and figures/ beside it."), flush=True)
-        if upload and (where := publish(results, written)):
-            print(printable(where))
+def _cell_list(plan: StudyPlan, cells: Sequence[StoredCell]) -> str:
+    """The cells, how far each has come, and why those that cannot run will fail."""
+    statuses = [plan.status(cell) for cell in cells]
+    rows = [
+        [cell.model, cell.strategy, str(cell.seed) + f", fold {cell.fold}" * (cell.fold is not None), status]
+        for cell, status in zip(cells, statuses, strict=True)
+    ]
+    tally = ", ".join(f"{number} {status}" for status, number in Counter(statuses).items())
+    refusals = dict.fromkeys(f"{cell.strategy}: {cell.refusal}" for cell in cells if cell.refusal)
+    return "\n".join(
+        [aligned([["model", "strategy", "seed", "status"], *rows]), "", tally or "no cells", *refusals]
+    )
+
+
+def _say(texts: Iterable[str]) -> None:
+    for text in texts:
+        print(printable(text), flush=True)
 
 
 def _filled(kind: Any, values: Any) -> Any:

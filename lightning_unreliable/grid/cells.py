@@ -1,8 +1,9 @@
 """The points of a grid, and the splits that they are trained and scored on."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeVar
 
 from lightning_unreliable.splits import SplitOptions, options_for, resolve_options
 
@@ -43,6 +44,18 @@ class Cell:
     def __str__(self) -> str:
         fold = {None: "", "all": ", all sites"}.get(self.fold, f", fold {self.fold}")  # type: ignore[arg-type]
         return f"{self.model}, {self.strategy}, seed {self.seed}{fold}"
+
+
+C = TypeVar("C", bound=Cell)
+
+
+def group_by_seed(cells: Iterable[C]) -> dict[tuple[str, str, int], list[C]]:
+    """For each model, strategy and seed, the cells that are scored together: one, or one for each fold."""
+    grouped = defaultdict(list)
+    for cell in cells:
+        if cell.fold != "all":
+            grouped[cell.model, cell.strategy, cell.seed].append(cell)
+    return grouped
 
 
 def draws(strategies: Iterable[str], seeds: Sequence[int], options: SplitOptions) -> list[Draw]:

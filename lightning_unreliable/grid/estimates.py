@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 
 from lightning_unreliable.analysis import Estimate, Scores, Tally, difference_over_seeds, over_seeds, score
-from lightning_unreliable.grid.cells import FOLDED, Cell
+from lightning_unreliable.grid.cells import FOLDED, Cell, group_by_seed
 
 SCORED_PARTS = ("val", "test", "seen")
 Place = tuple[str, str, str]
@@ -21,6 +21,9 @@ Place = tuple[str, str, str]
 class Size(NamedTuple):
     articles: int
     sites: int
+
+    def __str__(self) -> str:
+        return f"{self.articles:,} articles" + f" of {self.sites:,} sites" * bool(self.sites)
 
 
 class Estimates:
@@ -41,12 +44,10 @@ class Estimates:
         refused: Mapping[str, str],
     ) -> None:
         self.manifests, self.refused, self._read = manifests, refused, read
-        grouped = defaultdict(list)
-        for cell in cells:
-            if cell.fold != "all":
-                grouped[cell.model, cell.strategy, cell.seed].append(cell)
         # A seed counts once all its folds have finished. Fewer would be other sites than another model's.
-        self._finished = {key: own for key, own in grouped.items() if all(cell in manifests for cell in own)}
+        self._finished = {
+            key: own for key, own in group_by_seed(cells).items() if all(cell in manifests for cell in own)
+        }
         self.models = list(dict.fromkeys(model for model, _, _ in self._finished))
         self.strategies = list(dict.fromkeys(strategy for _, strategy, _ in self._finished))
         self._scores = cache(self._score)

@@ -86,7 +86,7 @@ class Probes:
         """The predictions table of one part."""
         articles = split.table(self.corpus, part, ["id", "site", "date", "label"])
         probabilities = scorer(split.parts[part])
-        return predictions_table(articles, probabilities, split.manifest["classes"], _outlets(split))
+        return predictions_table(articles, probabilities, split.manifest["classes"], self.corpus.outlets)
 
     def predict_parts(self, scorer: Scorer, split: Split) -> dict[str, pa.Table]:
         """The predictions of every part but train."""
@@ -107,7 +107,7 @@ class Probes:
         if options.balance_classes:
             codes = _training_labels(split)
             weights = weights * (len(codes) / (codes.max() + 1) / np.bincount(codes, weights))[codes]
-        outlets = site_codes(outlet_column(self.corpus.table["site"], _outlets(split)))[1][train]
+        outlets = site_codes(outlet_column(self.corpus.table["site"], self.corpus.outlets))[1][train]
         groups = np.where(outlets == NONE, NONE - train, outlets)  # an article without a site stands alone
         counts = own.counts(options.input)[train]
         probe = LogisticProbe.fit(counts, labels, weights, options.c, options.sublinear_tf, groups)
@@ -148,10 +148,6 @@ class Probes:
 @lru_cache(maxsize=4)  # so that the cleaned words are counted once for all the parts and models of a split
 def _without_house_style(probes: Probes, styles: str) -> Probes:
     return Probes(without_house_style(probes.corpus, json.loads(styles)))
-
-
-def _outlets(split: Split) -> dict[str, str]:
-    return split.manifest["corpus"].get("outlets", {})
 
 
 def _training_labels(split: Split) -> np.ndarray:

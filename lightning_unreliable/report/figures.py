@@ -2,6 +2,7 @@
 
 import base64
 import io
+import textwrap
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ SERIES = ["#1f5f8b", "#8a4f9e", "#2b8a7a", "#b5566d", "#77742c", "#d08a2e"]
 INK, SOFT, LINE = "#1b2028", "#58616e", "#dde1e6"
 TONES = {"right": "#22704a", "wrong": "#b0262d"}
 MOST_IN_LEGEND = 6
+TITLE_WIDTH = 40
 
 _STYLE: Any = {
     "font.size": 8.5,
@@ -90,7 +92,8 @@ def sample_lines(name: str, curves: Mapping[str, Mapping[int, float]]) -> Pictur
     axes.set_xticks(sizes, map(str, sizes))
     axes.minorticks_off()
     axes.set_ylim(min(0.5, *(min(curve.values()) - 0.03 for curve in curves.values())), 1.02)
-    _legend(axes, most=len(curves))
+    axes.figure.set_figheight(2.5 + 0.16 * len(curves))  # type: ignore[union-attr]
+    _legend(axes, most=len(curves), columns=1)
     return _picture(axes.figure, name, "Accuracy of the site vote by the number of articles that vote")
 
 
@@ -120,21 +123,21 @@ def word_cloud(
     ).generate_from_frequencies(shown)
     axes = Figure(figsize=(3.6, 2.3), layout="constrained").subplots()
     axes.imshow(cloud.to_array(), interpolation="none")
-    axes.set_title(f"{title}: {outcome}")
+    axes.set_title(textwrap.fill(f"{title}: {outcome}", TITLE_WIDTH))
     axes.set_axis_off()
     return _picture(axes.figure, name, f"{title}: the words of titles that it gets {outcome}")
 
 
 def _accuracy_axes(title: str, x: str) -> Axes:
     axes = Figure(figsize=(3.6, 2.7), layout="constrained").subplots()
-    axes.set(title=title, xlabel=x, ylim=(-0.03, 1.03))
+    axes.set(title=textwrap.fill(title, TITLE_WIDTH), xlabel=x, ylim=(-0.03, 1.03))
     axes.yaxis.set_major_formatter(ticker.PercentFormatter(1, decimals=0))
     return axes
 
 
-def _legend(axes: Axes, most: int = MOST_IN_LEGEND) -> None:
+def _legend(axes: Axes, most: int = MOST_IN_LEGEND, columns: int = 3) -> None:
     if 0 < len(axes.get_legend_handles_labels()[0]) <= most:
-        axes.figure.legend(loc="outside lower center", ncols=3, columnspacing=1, handlelength=1.6)
+        axes.figure.legend(loc="outside lower center", ncols=columns, columnspacing=1, handlelength=1.6)
 
 
 def _picture(figure: Any, name: str, description: str) -> Picture:

@@ -1,6 +1,7 @@
 """Where models fail: by month, by word and by site size. For a study's models, or for a single run."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import pandas as pd
 import pyarrow as pa
@@ -9,22 +10,28 @@ from lightning_unreliable.analysis import ROUGH_BELOW_SITES
 from lightning_unreliable.analysis.months import accuracy_by_month
 from lightning_unreliable.analysis.site_size import TOLERANCE, accuracy_by_site_size, vote_curve
 from lightning_unreliable.report import figures
+from lightning_unreliable.report.sections import Block, Folded, Panels, Section
 from lightning_unreliable.report.tables import Table, Value
-from lightning_unreliable.study.sections import Block, Folded, Panels, Section
 from lightning_unreliable.study.words import OUTCOMES, outcome_words
 
-Runs = Mapping[str, Mapping[int, pa.Table]]
-"""For each model, the predictions of each seed."""
-
+PMI = "PMI is the pointwise mutual information of a word with that outcome. Accuracy is in percent."
 LEAST_IN_MONTH = 10
 LISTED_WORDS = 15
 
 
-def month_blocks(runs: Runs, where: str, name: str = "months") -> list[Block]:
+class Run(NamedTuple):
+    name: str
+    """Names its files."""
+    words: str
+    seeds: Mapping[int, pa.Table]
+    """The predictions of each seed."""
+
+
+def month_blocks(runs: Sequence[Run], where: str, name: str = "months") -> list[Block]:
     """The paper's Figure 1. `where` names the articles, and `name` the files."""
     pictures = []
     rows: list[list[str | Value]] = []
-    for model, seeds in runs.items():
+    for key, model, seeds in runs:
         lines = {}
         for seed, predictions in seeds.items():
             months = accuracy_by_month(predictions).set_index("month")
@@ -38,9 +45,9 @@ def month_blocks(runs: Runs, where: str, name: str = "months") -> list[Block]:
             if len(months := months[months["articles"] >= LEAST_IN_MONTH]):
                 lines[seed] = months["accuracy"].asfreq("MS")
         if lines:
-            pictures.append(figures.month_lines(f"{name}-{model}", model, lines))
+            pictures.append(figures.month_lines(f"{name}-{key}", model, lines))
     caption = (
-        f"As the paper's Figure 1. A line is one seed. Months with under {LEAST_IN_MONTH} articles are left out. "
+        f"A line is one seed. Months with under {LEAST_IN_MONTH} articles are left out. "
         "The mix of classes and sites changes from month to month, so a dip need not be the work of time."
     )
     heading = ["model", "month", "seed", "articles", "accuracy", "majority baseline"]
@@ -54,23 +61,25 @@ def month_blocks(runs: Runs, where: str, name: str = "months") -> list[Block]:
     ]
 
 
-def word_section(runs: Runs, titles: pa.Table, where: str) -> Section:
+def word_section(runs: Sequence[Run], titles: pa.Table, where: str) -> Section:
     """The paper's Figure 2."""
     pictures, lists = [], []
-    for model, seeds in runs.items():
+    for key, model, seeds in runs:
         words, tables = outcome_words(seeds, titles), []
         for outcome in OUTCOMES:
-            own, name = words[words["outcome"] == outcome], f"words-{model}-{outcome}"
+            own, name = words[words["outcome"] == outcome], f"words-{key}-{outcome}"
             pictures.append(figures.word_cloud(name, model, outcome, list(own["word"]), list(own["pmi"])))
             rows = [
                 [word, *map(Value, (f"{pmi:.2f}", f"{articles:,}", _percent(accuracy), f"{sites:,}"))]
                 for _, word, pmi, articles, accuracy, sites in own.head(LISTED_WORDS).itertuples(index=False)
             ]
             heading = ["word", "PMI", "articles", "accuracy", "sites"]
-            tables.append(Table(name, f"Words that {model} gets {outcome}.", "", heading, rows))
+            tables.append(
+                Table(name, f"Words of the titles that {model} gets {outcome}.", PMI, heading, rows)
+            )
         lists.append(Folded(f"The ranked words of {model}", tables))
     caption = (
-        f"As the paper's Figure 2. From the titles of {where}, sized by their pointwise mutual information with "
+        f"From the titles of {where}, sized by their pointwise mutual information with "
         "the outcome. The lists say how many sites use a word: with one or two, it marks a site, not a topic."
     )
     figure = Panels("The words of right and wrong predictions.", caption, list(filter(None, pictures)))
@@ -78,10 +87,10 @@ def word_section(runs: Runs, titles: pa.Table, where: str) -> Section:
     return Section("words", "Words", [figure, *lists, nothing] if runs else [])
 
 
-def size_section(runs: Runs, where: str) -> Section:
+def size_section(runs: Sequence[Run], where: str) -> Section:
     """The paper's Figure 3."""
     pictures, bands = [], []
-    for model, seeds in runs.items():
+    for key, model, seeds in runs:
         frame = pd.concat([accuracy_by_site_size(table).assign(seed=seed) for seed, table in seeds.items()])
         if len(frame):
             sums = (
@@ -89,13 +98,13 @@ def size_section(runs: Runs, where: str) -> Section:
             )
             pooled = sums["hits"] / sums["sites"]
             by_seed = frame.pivot(index="band", columns="seed", values="accuracy").reindex(pooled.index)
-            pictures.append(figures.size_lines(f"site-size-{model}", model, by_seed, pooled))
+            pictures.append(figures.size_lines(f"site-size-{key}", model, by_seed, pooled))
             bands += [
                 [model, band, Value(f"{n:,}"), Value(_percent(pooled[band]))]
                 for band, n in sums["sites"].items()
             ]
 
-    curves = {model: curve for model, seeds in runs.items() if (curve := vote_curve(seeds))}
+    curves = {model: curve for _, model, seeds in runs if (curve := vote_curve(seeds))}
     rows: list[list[str | Value]] = []
     for model, curve in curves.items():
         needed, most = curve.needed, max(curve.accuracy)
@@ -115,7 +124,7 @@ def size_section(runs: Runs, where: str) -> Section:
         Panels(
             "Site accuracy against the number of articles that vote.",
             "First for random samples of the larger sites, where only the number changes. Then for each model by "
-            "the sites' real sizes, as in the paper's Figure 3, where small sites can also differ in kind.",
+            "the sites' real sizes, where small sites can also differ in kind.",
             [figures.sample_lines("site-size-samples", lines), *pictures] if lines else pictures,
         ),
         Folded(
@@ -123,7 +132,7 @@ def size_section(runs: Runs, where: str) -> Section:
             [
                 Table(
                     "site-size",
-                    "The site vote by size.",
+                    "Accuracy of the site vote, by the number of articles that a site has.",
                     "Percent.",
                     ["model", "articles", "votes", "accuracy"],
                     bands,

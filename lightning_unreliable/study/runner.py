@@ -7,23 +7,29 @@ import time
 import traceback
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from filelock import Timeout
 from threadpoolctl import threadpool_limits
 
+from lightning_unreliable.analysis import TrainingSites, predictions_table
 from lightning_unreliable.errors import InputError
-from lightning_unreliable.probes import Probes
-from lightning_unreliable.results import read_metrics
-from lightning_unreliable.splits import read_manifest
-from lightning_unreliable.storage import writing
-from lightning_unreliable.study.fits import Commands, fit_args, predict_args, starts_processes
-from lightning_unreliable.study.plan import Cell, Plan, Record
-from lightning_unreliable.study.planning import Study
-from lightning_unreliable.study.probe import fit_probe, score_corpus, score_split
-from lightning_unreliable.tracking import WandbOptions, start_run
+from lightning_unreliable.grid.estimates import usual_metric
+from lightning_unreliable.probes import ProbeOptions, Probes
+from lightning_unreliable.results import METRICS, PREDICTIONS, read_metrics, write_parts
+from lightning_unreliable.splits import read_manifest, save_split
+from lightning_unreliable.storage import write_parquet, writing
+from lightning_unreliable.study.plan import Record, StoredCell, StudyPlan
+from lightning_unreliable.study.prepare import Study
+from lightning_unreliable.study.processes import run_command, stop_on_signals
+from lightning_unreliable.study.upload import log_run, run_options
+from lightning_unreliable.terminal import short_path
 
 log = logging.getLogger(__name__)
 
@@ -45,67 +51,54 @@ class RunOptions:
             raise InputError(f"--shard must be I/N with I from 1 to N, such as 2/4, not {self.shard}.")
         self._share = slice(int(index) - 1, None, int(shards))
 
-    def cells(self, plan: Plan) -> list[Cell]:
+    def cells(self, plan: StudyPlan) -> list[StoredCell]:
         """This shard's cells. They are dealt model by model, so the slow ones are spread evenly."""
         order = list(plan.models)
         own = set(sorted(plan.cells, key=lambda cell: order.index(cell.model))[self._share])
         return [cell for cell in plan.cells if cell in own]
 
 
-def lock(plan: Plan, name: str, timeout: float = -1) -> FileLock:
-    """The system frees it when its process ends, however that happens."""
-    with writing(path := plan.folder / ".locks" / name):
-        return FileLock(path, timeout=timeout)
-
-
 class Runner:
-    def __init__(self, study: Study, options: RunOptions, commands: Commands) -> None:
-        self.study, self.plan, self.options, self.commands = study, study.plan, options, commands
+    def __init__(self, study: Study, options: RunOptions) -> None:
+        self.study, self.plan, self.options = study, study.plan, options
         self.probes = Probes(study.corpus)
         self.other_probes = {name: Probes(corpus) for name, corpus in study.others.items()}
 
-    def run(self) -> list[Cell]:
-        """Run this shard's unfinished cells, and return those that failed."""
-        plan, cells = self.plan, self.options.cells(self.plan)
-        finished = {cell for cell in plan.cells if plan.status(cell) == "done"}
-        waiting = [cell for cell in cells if cell not in finished and not cell.refusal]
-        failed = [cell for cell in cells if cell.refusal]
-        clock = Clock()
+    def run(self) -> None:
+        """Run this shard's unfinished cells. One that fails is recorded, and the others go on."""
+        plan, cells, clock = self.plan, self.options.cells(self.plan), Clock()
+        finished = [cell for cell in plan.cells if plan.status(cell) == "done"]
         for cell in finished:
             clock.add(cell, Record.read(plan.run_folder(cell)).seconds)
-        log.info(
-            "%d cells, of which %d are done and %d are to run.",
-            len(cells),
-            len(finished & {*cells}),
-            len(waiting),
-        )
+        done = set(finished) & set(cells)
+        waiting = [cell for cell in cells if cell not in done and not cell.refusal]
+        log.info("%d runs, of which %d are done and %d are to run.", len(cells), len(done), len(waiting))
 
         for index, cell in enumerate(waiting):
-            counter = f"[{index + 1}/{len(waiting)}] {cell}"
+            counter, folder = f"[{index + 1}/{len(waiting)}] {cell}", plan.run_folder(cell)
             try:
-                with lock(plan, cell.path.replace("/", "."), timeout=0):
+                with stop_on_signals() as signals, plan.lock(cell.path, timeout=0):
                     if cell.model in self.study.fits:
-                        log.info("%s: started", counter)
-                    record = self._attempt(cell)
+                        log.info("%s: started; its messages are in %s.log", counter, short_path(folder))
+                    record = self._attempt(cell, signals)
             except Timeout:
                 log.info("%s: left to the process that is running it", counter)
                 continue
-            except (KeyboardInterrupt, SystemExit):
+            except SystemExit:
                 log.warning("%s: stopped. The same command goes on from here.", counter)
                 raise
             if record.error:
-                failed.append(cell)
                 log.warning("%s: FAILED. %s", counter, record.error)
                 continue
             clock.add(cell, record.seconds)
-            accuracy = read_metrics(plan.run_folder(cell)).get(f"{plan.part}/accuracy")
+            metrics = read_metrics(folder) if (folder / METRICS).exists() else {}
+            accuracy = metrics.get(f"{plan.part}/{usual_metric([cell.strategy])}")
             score = "done" if accuracy is None else f"{accuracy:.1%} on {plan.part}"
             log.info(
                 "%s: %s in %s%s", counter, score, duration(record.seconds), clock.left(waiting[index + 1 :])
             )
-        return failed
 
-    def _attempt(self, cell: Cell) -> Record:
+    def _attempt(self, cell: StoredCell, signals: list[int]) -> Record:
         folder, start = self.plan.run_folder(cell), time.monotonic()
         record = Record.read(folder)
         record.fitted, record.error = self.plan.fitted(cell), None
@@ -116,63 +109,78 @@ class Runner:
         except InputError as error:
             record.error = str(error)
         except Exception as error:
-            record.error = (
-                f"{type(error).__name__}: {' '.join(str(error).split())[:300]} See {cell.path}.log."
-            )
+            reason = " ".join(str(error).split())[:300]
+            record.error = f"{type(error).__name__}: {reason} See {short_path(folder)}.log."
             with writing(folder), folder.with_suffix(".log").open("a", encoding="utf-8") as file:
                 traceback.print_exc(file=file)
+        if signals:  # then that is the cause of any error, and the cell has not failed
+            raise SystemExit(128 + signals[0])
         record.seconds += time.monotonic() - start
         record.write(folder)
         return record
 
-    def _probe(self, cell: Cell, folder: Path, record: Record) -> None:
-        split = self.study.split(cell.strategy, cell.seed)
+    def _probe(self, cell: StoredCell, folder: Path, record: Record) -> None:
+        """Leaves the same files and metrics as `fit`."""
+        split, corpus, model = self.study.split(cell), self.study.corpus, self.plan.models[cell.model]
         with threadpool_limits(1):  # threads slow the short vector operations down
-            model = fit_probe(self.study.options.chosen[cell.model], self.probes, split)
+            scorer = (
+                self.probes.fit_logistic(split, ProbeOptions(**model["options"]))
+                if model["kind"] == "logistic"
+                else lambda _, rows: self.probes.majority(split)(rows)
+            )
         if not record.fitted:
-            _clear(folder)
-            metrics = score_split(model, self.probes, split, folder)
-            corpus = self.plan.corpus
-            config = {"corpus": corpus["name"], "synthetic": corpus["synthetic"], "strategy": cell.strategy}
-            config |= {"seed": cell.seed, "options": self.plan.models[cell.model]["options"]}
-            if run := start_run(self._wandb(cell), folder, job_type="fit", config=config):
-                with run:
-                    run.log(metrics)
+            clear(folder)
+            save_split(split, corpus, folder)
+            parts = self.probes.predict_parts(partial(scorer, self.probes), split)
+            metrics = write_parts(folder, parts, TrainingSites.of_split(corpus, split))
+            if (
+                cell.fold is None
+            ):  # a probe's folds have no curves to show, so only their pooled run is logged
+                log_run(self.plan, cell, cell.digest, folder, metrics)
             record.fitted = True
         for name, target in self.plan.missing_transfers(cell).items():
-            score_corpus(model, self.other_probes[name], split.manifest["classes"], target)
+            other, classes = self.other_probes[name], pa.array(split.manifest["classes"])
+            articles = other.corpus.table.select(["id", "site", "date", "label"])
+            # As in `predict`, a label that is none of the model's classes is null.
+            articles = articles.set_column(3, "label", classes.take(pc.index_in(articles["label"], classes)))
+            probabilities = scorer(other, np.arange(len(articles)))
+            predictions = predictions_table(
+                articles, probabilities, classes.to_pylist(), other.corpus.outlets
+            )
+            write_parquet(target / "predict" / PREDICTIONS, predictions)
 
-    def _neural(self, cell: Cell, folder: Path, record: Record) -> None:
+    def _neural(self, cell: StoredCell, folder: Path, record: Record) -> None:
         from lightning_unreliable.checkpoints import BEST, FOLDER, LAST
 
-        study, config = self.study, self.study.fits[cell.model]
+        study, fit = self.study, self.study.fits[cell.model]
         best, last = folder / FOLDER / BEST, folder / FOLDER / LAST
-        output = folder.with_suffix(".log")
-        apart = self.options.isolate or starts_processes(config)
+        run = partial(
+            run_command, log=folder.with_suffix(".log"), apart=self.options.isolate or fit.starts_processes
+        )
         if not record.fitted or (self.plan.missing_transfers(cell) and not _readable(best)):
             record.fitted = False
             if not (_readable(last) and (not best.exists() or _readable(best))):
-                _clear(folder)
+                clear(folder)
             record.write(folder)
-            args = fit_args(config, study.options.data, cell.strategy, cell.seed, asdict(self._wandb(cell)))
-            self.commands.run("fit", [*args, f"--run_dir={folder}"], output, apart)
-            if read_manifest(folder)["digest"] != study.split(cell.strategy, cell.seed).digest:
-                _clear(folder)
-                raise InputError("The corpus changed while the study ran. Start the study again.")
+            wandb = asdict(run_options(self.plan, cell, cell.digest))
+            run("fit", fit.for_cell(cell, study.options.data, wandb, folder))
+            if read_manifest(folder)["digest"] != study.split(cell).digest:
+                clear(folder)
+                raise InputError("The corpus changed while it was in use. Run the same command again.")
+            if not self.plan.has_results(cell):
+                raise InputError(
+                    f"{fit.kind} gave no predictions. Its test_step must return a dict with logits and id."
+                )
             record.fitted = True
             record.write(folder)
         last.unlink(missing_ok=True)
         for name, target in self.plan.missing_transfers(cell).items():
-            _clear(target)
-            args = predict_args(config, study.options.transfer[name])
-            self.commands.run("predict", [*args, f"--ckpt_path={best}", f"--run_dir={target}"], output, apart)
-        if not self.options.keep_checkpoints:
+            clear(target)
+            run("predict", fit.for_transfer(study.options.transfer[name], best, target))
+        if (
+            not self.options.keep_checkpoints and cell.fold != "all"
+        ):  # that one is fitted only for its weights
             best.unlink(missing_ok=True)
-
-    def _wandb(self, cell: Cell) -> WandbOptions:
-        name = f"{cell.model}-{cell.strategy}-seed{cell.seed}"
-        config: dict[str, str | int] = {"model": cell.model, "cell": cell.digest}
-        return replace(WandbOptions(**self.plan.wandb), group=self.plan.group, name=name, config=config)
 
 
 class Clock:
@@ -181,10 +189,10 @@ class Clock:
     def __init__(self) -> None:
         self._seconds: dict[str, list[float]] = defaultdict(list)
 
-    def add(self, cell: Cell, seconds: float) -> None:
+    def add(self, cell: StoredCell, seconds: float) -> None:
         self._seconds[cell.model].append(seconds)
 
-    def left(self, cells: Sequence[Cell]) -> str:
+    def left(self, cells: Sequence[StoredCell]) -> str:
         # A model's first cell also fills the caches, which can take a hundred times as long as the others.
         usual = {model: statistics.mean(own[1:]) for model, own in self._seconds.items() if own[1:]}
         rough = "about" if all(cell.model in usual for cell in cells) else "at least"
@@ -200,7 +208,7 @@ def duration(seconds: float) -> str:
     return str(timedelta(seconds=round(seconds)))
 
 
-def _clear(folder: Path) -> None:
+def clear(folder: Path) -> None:
     """Remove what is left of an attempt that cannot go on."""
     with writing(folder):
         if folder.exists():

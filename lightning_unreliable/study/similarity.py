@@ -1,23 +1,23 @@
 """Whether the most accurate sites are those that resemble training sites of their label (Table 8)."""
 
 import math
-from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
 from scipy import stats
 
-from lightning_unreliable.analysis import site_votes
+from lightning_unreliable.analysis import read_predictions
 from lightning_unreliable.analysis.intervals import CONFIDENCE
 from lightning_unreliable.report.tables import Table, Value
+from lightning_unreliable.results import SITES
+from lightning_unreliable.study.plan import FROZEN
 from lightning_unreliable.study.results import Results
 
-FROZEN = "FrozenClassifier"
 HEADING = ["model", "distance", "most accurate sites", "least accurate sites", "rank correlation", "sites"]
 CAPTION = (
-    "As the paper's Table 8. The least distance to a training site of another label over the least to one of the "
-    "same label: the mean (median) of each group, averaged over the seeds. The correlation with accuracy is over "
-    "all sites that are large enough to measure, and counts each once."
+    "A site's similarity score is its least distance to a training site of another label, divided by its least "
+    "distance to one of its own label. Shown are the mean (median) of each group, averaged over the runs, and "
+    "Spearman's correlation of the score with accuracy over all sites that are large enough to measure."
 )
 
 
@@ -26,15 +26,29 @@ def similarity_tables(results: Results) -> list[Table | str]:
     models = results.plan.models
     own = [row for model in models for row in _rows(results, model, vectors=model)]
     tables: list[Table | str] = [
-        Table("similarity", "Similarity scores, on each model's own vectors.", CAPTION, HEADING, own, 2)
+        Table(
+            "similarity",
+            "Site similarity and accuracy, on each model's own vectors.",
+            CAPTION,
+            HEADING,
+            own,
+            2,
+        )
     ]
     if frozen := next((model for model, facts in models.items() if facts["kind"] == FROZEN), None):
         rows = [
             row for model in results.plan.learners if model != frozen for row in _rows(results, model, frozen)
         ]
-        title = f"The same on the vectors of {frozen}, which no label has shaped."
+        title = f"Site similarity on the vectors of {results.plan.words[frozen]}, which no label has shaped."
         tables.append(
-            Table("similarity-frozen", title, "Only the accuracy is the model's own.", HEADING, rows, 2)
+            Table(
+                "similarity-frozen",
+                title,
+                f"{CAPTION} Only the accuracy is the model's own.",
+                HEADING,
+                rows,
+                2,
+            )
         )
     if not any(tables) and any("group_size" in facts for facts in models.values()):
         tables.append(
@@ -45,14 +59,16 @@ def similarity_tables(results: Results) -> list[Table | str]:
 
 def _rows(results: Results, model: str, vectors: str) -> list[list[str | Value]]:
     plan = results.plan
-    files: dict[int, Path] = {
-        cell.seed: plan.run_folder(cell) / plan.part / "similarity.parquet"
-        for cell in results.cells(vectors, plan.focus)
+    folders = {
+        (cell.model, cell.draw): plan.run_folder(cell) / plan.part
+        for cell in results.manifests
+        if cell.strategy == plan.focus
     }
     seeds = [
-        pd.read_parquet(files[seed]).merge(site_votes(table).select(["site", "accuracy"]).to_pandas())
-        for seed, table in results.predictions(model, plan.focus, plan.part).items()
-        if seed in files and files[seed].exists()
+        pd.read_parquet(path).merge(read_predictions(folder / SITES).select(["site", "accuracy"]).to_pandas())
+        for (name, draw), folder in folders.items()
+        if name == model and (folder / SITES).exists() and (vectors, draw) in folders
+        if (path := folders[vectors, draw] / "similarity.parquet").exists()
     ]
     if not any(map(len, seeds)):
         return []
@@ -77,7 +93,7 @@ def _rows(results: Results, model: str, vectors: str) -> list[list[str | Value]]
         ]
         rows.append(
             [
-                model,
+                plan.words[model],
                 distance,
                 *ends,
                 _correlation(correlations.get(f"{key}_correlation"), sites),

@@ -6,13 +6,14 @@ from pathlib import Path
 import pyarrow as pa
 import yaml
 
-from lightning_unreliable.analysis import article_metrics, read_predictions
+from lightning_unreliable.analysis import read_predictions, score
 from lightning_unreliable.analysis.predictions import labelled
 from lightning_unreliable.corpus import Columns, ReadOptions, load_corpus
 from lightning_unreliable.errors import InputError
-from lightning_unreliable.study.breakdown import month_blocks, size_section, word_section
-from lightning_unreliable.study.plan import PREDICTIONS, STUDY
-from lightning_unreliable.study.sections import Report, Section
+from lightning_unreliable.report.sections import Report, Section
+from lightning_unreliable.results import PREDICTIONS
+from lightning_unreliable.study.breakdown import Run, month_blocks, size_section, word_section
+from lightning_unreliable.study.plan import STUDY
 
 
 def run_report(folder: Path, part: str | None = None) -> Report:
@@ -30,32 +31,25 @@ def run_report(folder: Path, part: str | None = None) -> Report:
     part = parts[0]
     if not len(predictions := labelled(read_predictions(folder / part / PREDICTIONS))):
         raise InputError(f"The articles of {folder} have no labels, so there is no accuracy to analyse.")
-    runs, where = {part: {_config(folder).get("seed_everything", 0): predictions}}, f"the {part} part"
+    runs, where = (
+        [Run(part, "the model", {_config(folder).get("seed_everything", 0): predictions})],
+        f"the {part} part",
+    )
     try:
         words = word_section(runs, _titles(folder, part), where)
     except InputError as error:
         words = Section("words", "Words", [f"The run's corpus could not be read for its titles. {error}"])
-    metrics = article_metrics(predictions)
-    notes = (
-        [f"Its 95% interval over sites is {metrics['accuracy_low']:.0%} to {metrics['accuracy_high']:.0%}."]
-        if "accuracy_low" in metrics
-        else []
-    )
-    head = {
-        "kind": "Run",
-        "name": folder.resolve().name,
-        "facts": [
-            f"{len(predictions):,} articles",
-            f"{len(predictions['site'].unique().drop_null()):,} sites",
-        ],
-        "verdict": f"Accuracy on {where} is {metrics['accuracy']:.0%}.",
-        "notes": [*notes, f"The majority baseline is {metrics['majority_baseline']:.0%}."],
-        "statuses": {},
-        "bars": [],
-    }
-    return Report(
-        head, [Section("months", "Months", month_blocks(runs, where)), words, size_section(runs, where)]
-    )
+    metrics = score(predictions).metrics
+    notes = [f"Always answering with the largest class scores {metrics['majority_baseline']:.0%}."]
+    if "accuracy_low" in metrics:
+        notes.insert(
+            0,
+            f"Its 95% interval over sites is {metrics['accuracy_low']:.0%} to {metrics['accuracy_high']:.0%}.",
+        )
+    facts = [f"{metrics[noun]:,} {noun}" for noun in ("articles", "sites")]
+    sections = [Section("months", "Months", month_blocks(runs, where)), words, size_section(runs, where)]
+    headline = f"Accuracy on {where} is {metrics['accuracy']:.0%}."
+    return Report("Run", folder.resolve().name, facts, headline, notes, sections)
 
 
 def _config(folder: Path) -> dict:

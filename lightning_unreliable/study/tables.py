@@ -1,166 +1,127 @@
-"""The tables that compare a study's runs."""
+"""The tables that compare a study's runs. Their captions can stand in a paper, without the report around them."""
 
 from collections import defaultdict
+from collections.abc import Iterable
+from itertools import combinations
 
 import pandas as pd
 
-from lightning_unreliable.analysis import ROUGH_BELOW_SITES
-from lightning_unreliable.analysis.seeds import Estimate
-from lightning_unreliable.report.tables import Table, Value
-from lightning_unreliable.study.results import LEVELS, Level, Results
+from lightning_unreliable.analysis import Estimate
+from lightning_unreliable.grid import FOLDED
+from lightning_unreliable.report.tables import Table, Value, value
+from lightning_unreliable.splits import HOLDS_OUT_SITES
+from lightning_unreliable.study.results import LEVELS, Results
 from lightning_unreliable.terminal import some
 
-MEANS = "Percent, as mean (standard deviation) over the seeds, with the 95% interval of the mean."
-DIFFERENCES = "Points, paired by seed, as mean (standard deviation), with the 95% interval of the mean."
-_LEVELS = {"article": "by article", "site": "by site vote"}
-_BASELINES = {
-    "article": (
-        "site lookup",
-        "site_lookup_baseline",
-        "Site lookup gives a site its usual label in training.",
+# strategy: (its heading, how it parts the articles)
+STRATEGIES = {
+    "random": ("random split", "articles are dealt at random, so evaluation sites are also training sites"),
+    "time": ("later days", "evaluation articles are newer than training articles"),
+    "site": ("unseen sites", "no evaluation site is a training site"),
+    "site_fold": (
+        "site folds",
+        "cross-validation over sites, scored by balanced accuracy on the pooled folds",
     ),
-    "site": ("site majority", "site_majority_baseline", "Site majority gives all sites the commonest label."),
+    "site_time": ("unseen, later", "evaluation articles are of other sites and newer"),
+    "random_label": ("permuted labels", "a random split after the sites' labels were shuffled"),
+    "given": ("given split", "the parts that came with the corpus"),
 }
+PARTS = {"val": "validation", "test": "test"}
+_LEVELS = {"article": "by article", "site": "by site vote"}
+_VOTE = "A site's vote is the class predicted for most of its articles."
 
 
-def value(estimate: Estimate | None, difference: bool = False, seeds: int = 0) -> Value | str:
-    """An estimate in percent. It says so if it has fewer than `seeds` seeds, or too few sites.
-
-    >>> str(value(Estimate(0.042, 0.03, -0.0001, 0.09, seeds=3, sites=40), difference=True, seeds=5))
-    '+4.2 (3.0) [0.0, 9.0], 3 of 5 seeds'
-    """
-    if estimate is None:
-        return "-"
-    text = f"{100 * estimate.mean:{'+' * difference}z.1f}"
-    text += "" if estimate.sd is None else f" ({100 * estimate.sd:.1f})"
-    notes, clear = [], False
-    if estimate.low is not None and estimate.high is not None:
-        notes.append(f"[{100 * estimate.low:z.1f}, {100 * estimate.high:z.1f}]")
-        notes += ["rough"] * (estimate.sites < ROUGH_BELOW_SITES)
-        clear = difference and (estimate.low > 0 or estimate.high < 0)
-    notes += [f"{estimate.seeds} of {seeds} seeds"] * (estimate.seeds < seeds)
-    return Value(text, ", ".join(notes), clear)
-
-
-def spread(by_seed: pd.Series) -> Value | str:
-    """The mean and standard deviation alone."""
-    if not (seeds := int(by_seed.count())):
-        return "-"
-    return value(Estimate(by_seed.mean(), by_seed.std() if seeds > 1 else None, None, None, seeds, 0))
-
-
-def accuracy_table(results: Results, part: str, level: Level) -> Table:
+def accuracy_table(results: Results, part: str, level: str) -> Table:
     """The paper's Table 6."""
-    plan, rows = results.plan, []
-    for model in plan.models:
-        cells = [accuracy_cell(results, model, strategy, part, level) for strategy in plan.strategies]
-        rows.append([model, *cells])
-    label, metric, meaning = _BASELINES[level]
-    rows.append([label, *(spread(results.metric(own, f"{part}/{metric}")) for own in plan.strategies)])
-    if not any(isinstance(cell, Value) for row in rows for cell in row):
-        rows = []
-    title = f"Accuracy on {part}, {_LEVELS[level]}."
+    plan = results.plan
+    rows = [
+        [plan.words[model], *(_accuracy(results, model, own, part, level) for own in plan.strategies)]
+        for model in plan.models
+    ]
+    if level == "article":
+        baseline = ["site lookup", *(_site_lookup(results, own, part) for own in plan.strategies)]
+        meaning = "Site lookup answers with the usual label of the article's site in training."
+    else:
+        baseline = ["site majority", *(_site_majority(results, own, part) for own in plan.strategies)]
+        meaning = f"{_VOTE} Site majority gives every site the commonest label."
     return Table(
         f"accuracy-{part}-{level}",
-        title,
-        f"As the paper's Table 6. {MEANS} {meaning}",
-        ["model", *plan.strategies],
-        rows,
+        f"Accuracy {_LEVELS[level]} on the {PARTS[part]} set of {plan.corpus['name']}.",
+        f"{_statistics(results)} {_explained(plan.strategies)} {meaning}",
+        ["model", *(STRATEGIES[own][0] for own in plan.strategies)],
+        [*rows, baseline] if any(isinstance(cell, Value) for row in rows for cell in row) else [],
     )
-
-
-def accuracy_cell(results: Results, model: str, strategy: str, part: str, level: Level) -> Value | str:
-    planned = [status for c, status in results.status.items() if (c.model, c.strategy) == (model, strategy)]
-    if estimate := results.accuracy(model, strategy, part, level):
-        return value(estimate, seeds=len(planned))
-    return "failed" if "failed" in planned else "to do" if set(planned) - {"done"} else "-"
 
 
 def difference_table(results: Results) -> Table:
     """Each model against the reference, under each strategy."""
     plan = results.plan
-    title = f"Each model less {plan.reference}, on {plan.part}."
-    return _differences(results, "differences", title, to_reference=True)
+    rows = [
+        [STRATEGIES[strategy][0], plan.words[model], *cells]
+        for strategy in plan.strategies
+        for model in plan.models
+        if model != plan.reference and (cells := _differences(results, model, plan.reference, strategy))
+    ]
+    title = f"Difference in accuracy from {plan.words[plan.reference]}, on the {PARTS[plan.part]} set."
+    caption = f"{_statistics(results, paired=True)} {_VOTE}"
+    return Table("differences", title, caption, ["split", "model", *_LEVELS.values()], rows, labels=2)
 
 
 def pair_table(results: Results) -> Table:
     """The other models against each other, under the strategy in focus."""
-    title = f"The other models against each other, on {results.plan.part}."
-    return _differences(results, "differences-between-models", title, to_reference=False)
-
-
-def _differences(results: Results, name: str, title: str, to_reference: bool) -> Table:
-    plan, frame, rows = results.plan, results.differences, []
-    frame = frame[(frame["reference"] == plan.reference) == to_reference].astype(object)
-    found: dict[tuple[str, str, str], dict[str, Estimate]] = defaultdict(dict)
-    for row in frame.where(frame.notna(), None).to_dict("records"):
-        estimate = Estimate(*(row[key] for key in Estimate.__annotations__))
-        found[row["strategy"], row["model"], row["reference"]][row["level"]] = estimate
-    for strategy, model, reference in sorted(found, key=lambda key: plan.strategies.index(key[0])):
-        cells = [value(found[strategy, model, reference].get(level), True, plan.seeds) for level in LEVELS]
-        rows.append([strategy, model if to_reference else f"{model} less {reference}", *cells])
-    return Table(name, title, DIFFERENCES, ["strategy", "model", *_LEVELS.values()], rows, labels=2)
-
-
-def failure_table(results: Results) -> Table:
-    cells = defaultdict(list)
-    for cell, status in results.status.items():
-        if status == "failed":
-            cells[results.plan.error(cell) or ""].append(f"{cell.model}/{cell.strategy}/{cell.seed}")
-    rows = [[some(own, 5), error] for error, own in cells.items()]
-    return Table(
-        "failures", "Failed cells.", "Run the study again to retry.", ["cells", "error"], rows, labels=2
-    )
+    plan = results.plan
+    rows = [
+        [plan.words[later], plan.words[earlier], *cells]
+        for earlier, later in combinations([name for name in plan.learners if name != plan.reference], 2)
+        if (cells := _differences(results, later, earlier, plan.focus))
+    ]
+    title = f"Differences in accuracy between the other models, on the {PARTS[plan.part]} set."
+    caption = f"{_statistics(results, paired=True)} {_explained([plan.focus])} {_VOTE}"
+    return Table("differences-between-models", title, caption, ["model", "minus", *_LEVELS.values()], rows, 2)
 
 
 def gap_table(results: Results) -> Table:
     """The paper's gap between two splits, and the gap of one model, which has one training set."""
     plan, rows = results.plan, []
-    if plan.focus in ("site", "site_time"):
-        for model in plan.learners:
-            unseen = (model, plan.focus, plan.part)
-            gaps = [
-                results.difference(seen, unseen)
-                for seen in ((model, "random", plan.part), (model, plan.focus, "seen"))
-            ]
-            if any(gaps):
-                rows.append([model, *(value(gap, True, plan.seeds) for gap in gaps)])
+    for model in plan.learners if plan.focus in HOLDS_OUT_SITES else ():
+        leaky = (model, "random", plan.part), (model, plan.focus, "seen")
+        if any(gaps := [results.difference(own, (model, plan.focus, plan.part)) for own in leaky]):
+            rows.append([plan.words[model], *(value(gap, True, plan.seeds) for gap in gaps)])
     caption = (
-        f"{DIFFERENCES} The random split also has more articles to train on. The last column has no such "
-        "advantage: it scores one model on new articles of its training sites."
+        f"{_statistics(results, paired=True)} The first column compares two models with different training sets. "
+        "The second scores one model on new articles of its training sites, and on unseen sites."
     )
-    heading = ["model", f"random less {plan.focus}", f"seen less {plan.part}"]
-    return Table("gap", "Accuracy on seen sites less that on unseen ones.", caption, heading, rows)
+    heading = ["model", "random split minus unseen sites", "seen sites minus unseen sites"]
+    return Table("gap", "How much accuracy comes from having seen a site.", caption, heading, rows)
 
 
 def permuted_table(results: Results) -> Table:
     """The paper's Table 7."""
     plan, rows = results.plan, []
-    for model in plan.models:
-        if results.cells(model, "random_label"):
-            cells = [
-                accuracy_cell(results, model, own, plan.part, "article") for own in ("random", "random_label")
-            ]
-            drop = results.difference((model, "random", plan.part), (model, "random_label", plan.part))
-            rows.append([model, *cells, value(drop, True, plan.seeds)])
+    for model in (model for model in plan.models if results.cells(model, "random_label")):
+        cells = [_accuracy(results, model, own, plan.part, "article") for own in ("random", "random_label")]
+        drop = results.difference((model, "random", plan.part), (model, "random_label", plan.part))
+        rows.append([plan.words[model], *cells, value(drop, True, plan.seeds)])
     caption = (
-        f"As the paper's Table 7. {MEANS} Permuted labels mean nothing, so what a model scores on them comes "
-        "from telling sites apart."
+        f"{_statistics(results)} Both use a random split. Labels that are shuffled between sites mean nothing, so "
+        "what a model scores on them above chance comes from telling sites apart."
     )
-    heading = ["model", "gold labels", "permuted labels", "difference"]
-    return Table("permuted-labels", f"Gold against permuted labels, on {plan.part}.", caption, heading, rows)
+    title = f"Accuracy with true and with permuted labels, on the {PARTS[plan.part]} set."
+    return Table(
+        "permuted-labels", title, caption, ["model", "true labels", "permuted labels", "difference"], rows
+    )
 
 
 def transfer_table(results: Results, name: str) -> Table:
     plan, corpus, rows = results.plan, results.plan.transfer[name], []
     for model in plan.models:
-        runs = results.runs[(results.runs["model"] == model) & (results.runs["strategy"] == plan.focus)]
         for part, sites in ((f"transfer/{name}/unseen", "not in training"), (f"transfer/{name}", "all")):
-            if accuracy := results.accuracy(model, plan.focus, part):
-                vote = results.accuracy(model, plan.focus, part, "site")
-                plain = [spread(runs[f"{part}/{metric}"]) for metric in ("majority_baseline", "macro_f1")]
-                rows.append([model, sites, value(accuracy, seeds=plan.seeds), *plain, value(vote)])
-    caption = f"{MEANS} The corpus is scored whole, without balancing, by the runs of the {plan.focus} split."
+            metrics = ("accuracy", "balanced_accuracy", "macro_f1", "site_accuracy")
+            if any(found := [results.accuracy(model, plan.focus, part, metric) for metric in metrics]):
+                majority = _spread(results.by_seed(model, plan.focus, [part])[f"{part}/majority_baseline"])
+                cells = [value(own, seeds=plan.seeds) for own in found]
+                rows.append([plan.words[model], sites, cells[0], majority, *cells[1:]])
+    caption = f"{_statistics(results)} Every article is scored, without balancing the classes."
     if unmatched := [label for label in corpus["classes"] if label not in plan.corpus["classes"]]:
         caption += f" Its articles of other classes ({some(unmatched)}) are left out."
     if unknown := sum(None in marks for marks in results.transfer_marks(name).values()):
@@ -168,10 +129,9 @@ def transfer_table(results: Results, name: str) -> Table:
             f" For lack of a domain, {unknown:,} of its sites could be training sites under another name. "
             "They count as not in training."
         )
-    heading = ["model", "sites", "accuracy", "majority baseline", "macro-F1", "site vote"]
-    return Table(
-        f"transfer-{name}", f"Transfer to {name} ({corpus['name']}).", caption, heading, rows, labels=2
-    )
+    heading = ["model", "sites", "accuracy", "majority class", "balanced accuracy", "macro-F1", "site vote"]
+    title = f"Transfer from {plan.corpus['name']} to {corpus['name']}."
+    return Table(f"transfer-{name}", title, caption, heading, rows, labels=2)
 
 
 def transfer_sites(results: Results, name: str) -> Table:
@@ -186,58 +146,122 @@ def transfer_sites(results: Results, name: str) -> Table:
     return Table(f"transfer-{name}-sites", f"The sites of {name}.", caption, ["site", "in training"], rows, 2)
 
 
+def size_table(results: Results) -> Table:
+    parts, rows = ("train", "val", "test", "seen"), []
+    for strategy in results.strategies:
+        sizes = [results.size(strategy, part) for part in parts]
+        cells = [
+            Value(f"{own.articles:,}", f"{own.sites:,} sites" * bool(own.sites)) if own else "-"
+            for own in sizes
+        ]
+        rows.append([STRATEGIES[strategy][0], *cells])
+    caption = "Means over the seeds. Seen articles are kept back from the training sites."
+    caption += " With site folds, the test sets of all folds count together." * (FOLDED in results.strategies)
+    heading = ["split", "training", "validation", "test", "seen"]
+    return Table(
+        "part-sizes", f"The articles in each part of {results.plan.corpus['name']}.", caption, heading, rows
+    )
+
+
 def coverage(results: Results) -> tuple[str, Table]:
     """How many sites the seeds evaluated between them, and a list of the others."""
     plan = results.plan
-    tallies = [
-        own
-        for model in plan.models
-        if (own := results.tally(model, plan.focus, plan.part, "site")) is not None
-    ]
-    sentence, rows = "", []
-    if tallies:
-        seeds, sizes = (
-            pd.concat(tallies).groupby("site")["seed"].nunique(),
-            results.titles["site"].to_pandas().value_counts(),
-        )
-        others = sizes.drop(seeds.index).sort_index()
-        rows = [[site, Value(f"{size:,}")] for site, size in others.items()]
-        sentence = (
-            f"Under the {plan.focus} strategy, {plan.part} held {len(seeds):,} of the {len(sizes):,} sites in some "
-            f"seed, and {(seeds > 1).sum():,} of them in several."
-        )
-        sentence += f" The results say nothing about the other {len(others):,}." * bool(rows)
-    title = f"The sites that no seed had in {plan.part}."
-    return sentence, Table("sites-not-evaluated", title, "", ["site", "articles"], rows)
+    manifests = (own for cell, own in results.manifests.items() if cell.strategy == plan.focus)
+    scored = {site for own in manifests for site in own["parts"].get(plan.part, {}).get("sites", ())}
+    sizes = results.titles["site"].to_pandas().value_counts().sort_index()
+    rows = [[site, Value(f"{size:,}")] for site, size in sizes.items() if scored and site not in scored]
+    sentence = f"The seeds of the {plan.focus} strategy evaluate {len(scored):,} of the {len(sizes):,} sites."
+    sentence += f" The results say nothing about the other {len(rows):,}." * bool(rows)
+    title = f"The sites that were in no seed's {PARTS[plan.part]} set."
+    return sentence * bool(scored), Table("sites-not-evaluated", title, "", ["site", "articles"], rows)
 
 
 def model_table(results: Results) -> Table:
     rows = []
     for name, model in results.plan.models.items():
         listed = ", ".join(f"{key} {own}" for key, own in model["options"].items() if own is not None)
-        rows.append([name, model["kind"], listed])
-    return Table(
-        "models",
-        "The models.",
-        "A neural run's config.yaml has all its options.",
-        ["model", "kind", "options"],
-        rows,
-        3,
-    )
+        rows.append([results.plan.words[name], name, listed])
+    return Table("models", "The models and their options.", "", ["model", "name", "options"], rows, 3)
 
 
 def run_table(results: Results) -> Table:
-    metrics = ["val/accuracy", "test/accuracy", "test/site_accuracy"]
+    metrics = ["val/accuracy", "test/accuracy", "test/balanced_accuracy", "test/site_accuracy"]
+    scores = results.runs.reindex(columns=metrics).itertuples(index=False)
     rows = [
-        [
-            model,
-            strategy,
-            status,
-            Value(str(seed)),
-            *("-" if pd.isna(own) else Value(f"{100 * own:.1f}") for own in scores),
-        ]
-        for model, strategy, status, seed, *scores in results.runs.reindex(
-            columns=["model", "strategy", "status", "seed", *metrics]
-        ).itertuples(index=False)
+        [str(cell), status, *("-" if pd.isna(own) else Value(f"{100 * own:.1f}") for own in row)]
+        for (cell, status), row in zip(results.status.items(), scores, strict=True)
     ]
-    return Table("runs", "Every run.", "Percent.", ["model", "strategy", "status", "seed", *metrics], rows, 3)
+    return Table("runs", "Every run.", "Percent.", ["run", "status", *metrics], rows, 2)
+
+
+def failure_table(results: Results) -> Table:
+    cells = defaultdict(list)
+    for cell, error in results.failures.items():
+        cells[error].append("/".join(str(own) for own in (cell.model, *cell.draw) if own is not None))
+    rows = [[some(own, 5), error] for error, own in cells.items()]
+    return Table(
+        "failures", "Failed runs.", "Run the study again to retry.", ["runs", "error"], rows, labels=2
+    )
+
+
+def summary(results: Results) -> str:
+    """For the terminal. It has the chosen part alone, so that choosing on val shows nothing of test."""
+    plan = results.plan
+    tables = [*(accuracy_table(results, plan.part, level) for level in LEVELS), difference_table(results)]
+    blocks = [table.text() for table in tables if table]
+    blocks += [_statistics(results)] * bool(blocks)
+    blocks += [f"FAILED: {cells}. {error}" for cells, error in failure_table(results).rows]
+    if waiting := results.waiting:
+        blocks.append(
+            f"{waiting} of {len(plan.cells)} runs have not finished, and are not in these tables. "
+            "The shard that ends last writes the report."
+        )
+    if plan.corpus["synthetic"]:
+        blocks.append("The demo corpus is synthetic: these results say nothing about real news.")
+    return "\n\n".join(blocks)
+
+
+def _statistics(results: Results, paired: bool = False) -> str:
+    unit, seeds = "Percentage points, on the same seeds" if paired else "Percent", results.plan.seeds
+    mean = f"the mean (standard deviation) of {seeds} seeds" if seeds > 1 else "one seed"
+    return f"{unit}: {mean}, with a 95% interval over sites."
+
+
+def _explained(strategies: Iterable[str]) -> str:
+    return " ".join(f"{STRATEGIES[own][0].capitalize()}: {STRATEGIES[own][1]}." for own in strategies)
+
+
+def _accuracy(results: Results, model: str, strategy: str, part: str, level: str) -> Value | str:
+    planned = {
+        c: status for c, status in results.status.items() if (c.model, c.strategy) == (model, strategy)
+    }
+    if estimate := results.accuracy(model, strategy, part, LEVELS[level]):
+        return value(estimate, seeds=len({cell.seed for cell in planned}))
+    return "failed" if "failed" in planned.values() else "to do" if {*planned.values()} - {"done"} else "-"
+
+
+def _differences(results: Results, model: str, other: str, strategy: str) -> list[Value | str]:
+    places = [(own, strategy, results.plan.part) for own in (model, other)]
+    found = [results.difference(places[0], places[1], metric) for metric in LEVELS.values()]
+    return [value(own, True, results.plan.seeds) for own in found] if any(found) else []
+
+
+def _site_lookup(results: Results, strategy: str, part: str) -> Value | str:
+    """A run stores it as plain accuracy, which cannot stand beside the folds' balanced accuracy."""
+    runs = results.runs[results.runs["strategy"].eq(strategy) & (strategy != FOLDED)]
+    name = f"{part}/site_lookup_baseline"
+    return _spread(runs.reindex(columns=["seed", name]).groupby("seed")[name].first())
+
+
+def _site_majority(results: Results, strategy: str, part: str) -> Value | str:
+    found = (
+        results.by_seed(own, strategy, [part]).get(f"{part}/site_majority_baseline") for own in results.models
+    )
+    return next((_spread(own) for own in found if own is not None), "-")
+
+
+def _spread(by_seed: pd.Series) -> Value | str:
+    """The mean and standard deviation alone."""
+    if not (seeds := int(by_seed.count())):
+        return "-"
+    return value(Estimate(by_seed.mean(), by_seed.std() if seeds > 1 else None, None, None, seeds, 0))

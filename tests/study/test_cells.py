@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -12,11 +13,15 @@ import pyarrow.parquet as pq
 import pytest
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import balanced_accuracy_score
 from sklearn.pipeline import make_pipeline
 
 from lightning_unreliable import read_corpus, split_corpus
 from lightning_unreliable.cli import main
-from lightning_unreliable.study import Results, runner
+from lightning_unreliable.grid import Cell
+from lightning_unreliable.probes import Probes
+from lightning_unreliable.study import DataOptions, Recipe, Results, StudyOptions, run_study, runner
+from lightning_unreliable.tracking import WandbOptions
 
 
 def stamps(out):
@@ -41,6 +46,61 @@ def test_results_and_differences_are_those_of_scikit_learn_on_each_seeds_split(s
     difference = pd.read_parquet(tmp_path / "differences.parquet").iloc[0]
     assert list(difference[["model", "reference", "level"]]) == ["loose", "probe", "article"]
     assert difference["mean"] == pytest.approx((found["loose"] - found["probe"]).mean())
+
+
+def test_a_study_runs_from_python_on_a_dataframe_with_a_model_for_each_value(study, articles, tmp_path):
+    recipe = Recipe(probe="logistic", vary={"c": [0.5, 30], "input": ["pair"]})
+    data = DataOptions(path=articles.to_pandas())
+    options = StudyOptions(data=data, models=["own"], recipes={"own": recipe}, strategies=["site"], seeds=1)
+    results = run_study(options, tmp_path / "python", wandb=WandbOptions(mode="disabled"), report=False)
+    assert results.models == ["own-0.5-pair", "own-30-pair"]
+    single = study(
+        tmp_path / "command", "--recipes", "{probe: {probe: logistic, options: {c: 30, input: pair}}}"
+    )
+    metrics = results.runs.filter(like="test/")
+    pd.testing.assert_series_equal(metrics.iloc[1], single.filter(like="test/").iloc[0], check_names=False)
+    assert metrics["test/calibration_error"].nunique() == 2
+
+
+def test_one_seed_has_the_interval_of_its_run(study, tmp_path):
+    run = study(tmp_path, "--seeds", "1").iloc[0]
+    for metric in ("accuracy", "site_accuracy"):
+        found = Results(tmp_path).accuracy("probe", "site", "test", metric).named(f"test/{metric}")
+        assert found == run[list(found)].to_dict()
+        assert len(found) == 3
+
+
+def test_site_folds_are_pooled_by_seed_and_a_seed_counts_once_all_its_folds_are_done(study, tmp_path):
+    grid = ["--strategies", "[site_fold]", "--data.folds", "3", "--models", "[tfidf]"]
+    runs = study(tmp_path, *grid)
+    assert runs[["seed", "fold"]].to_numpy().tolist() == [
+        [seed, fold] for seed in (0, 1) for fold in range(3)
+    ]
+    assert "val/accuracy" not in runs
+    seeds = [
+        pd.concat(pd.read_parquet(tmp_path / folder / "test/predictions.parquet") for folder in own["folder"])
+        for _, own in runs.groupby("seed")
+    ]
+    assert [own["id"].nunique() for own in seeds] == [480, 480]
+    expected = [balanced_accuracy_score(own["label"], own["prediction"]) for own in seeds]
+    assert Results(tmp_path).accuracy("tfidf", "site_fold").mean == pytest.approx(sum(expected) / 2)
+    (tmp_path / runs["folder"][5] / "metrics.json").unlink()
+    assert Results(tmp_path).accuracy("tfidf", "site_fold").mean == pytest.approx(expected[0])
+    assert study(tmp_path, *grid, "--part", "val", "--seeds", "1")["val/accuracy"].notna().all()
+
+
+def test_a_signal_stops_the_study_and_fails_no_cell_even_if_a_library_turns_it_into_an_error(
+    study, tmp_path, monkeypatch
+):
+    def fit_logistic(*args):
+        try:
+            signal.raise_signal(signal.SIGTERM)
+        except SystemExit as stop:
+            raise RuntimeError("interrupted") from stop
+
+    monkeypatch.setattr(Probes, "fit_logistic", fit_logistic)
+    assert study(tmp_path, status=143) is None
+    assert list(Results(tmp_path).status.values()) == ["to do", "to do"]
 
 
 def test_a_second_call_runs_only_the_new_cells_even_in_a_moved_folder(study, tmp_path):
@@ -81,11 +141,11 @@ def test_a_run_with_a_damaged_file_is_run_again(study, tmp_path, name):
 
 
 def test_a_failed_cell_is_shown_and_retried_while_the_others_go_on(study, tmp_path, monkeypatch, capsys):
-    def fit_probe(recipe, probes, split, fit=runner.fit_probe):
-        return 1 / 0 if split.manifest["seed"] == 0 else fit(recipe, probes, split)
+    def fit_logistic(probes, split, options, fit=Probes.fit_logistic):
+        return 1 / 0 if split.manifest["seed"] == 0 else fit(probes, split, options)
 
     with monkeypatch.context() as patch:
-        patch.setattr(runner, "fit_probe", fit_probe)
+        patch.setattr(Probes, "fit_logistic", fit_logistic)
         runs = study(tmp_path, status=1)
     assert list(runs["status"]) == ["failed", "done"]
     assert "Traceback" in (tmp_path / f"{runs['folder'][0]}.log").read_text()
@@ -129,14 +189,14 @@ def test_two_shards_at_once_give_the_results_of_one_process(study, study_args, t
 def test_a_cell_that_another_process_holds_is_left_to_it(study, tmp_path):
     study(tmp_path, "--shard", "1/2")
     plan = Results(tmp_path).plan
-    with runner.lock(plan, plan.cells[1].path.replace("/", ".")):
+    with plan.lock(plan.cells[1].path):
         assert list(study(tmp_path)["status"]) == ["done", "to do"]
 
 
 def test_choosing_on_val_prints_nothing_of_test(study, tmp_path, capsys):
     study(tmp_path, "--models+", "majority", "--part", "val")
     printed = capsys.readouterr().out.replace(str(tmp_path), "")
-    assert "less probe, on val" in printed
+    assert "from TF-IDF on titles, on the validation set" in printed
     assert "test" not in printed
 
 
@@ -153,6 +213,9 @@ def test_choosing_on_val_prints_nothing_of_test(study, tmp_path, capsys):
         (["--recipes", "{../x: {probe: logistic}}"], "cannot name a folder"),
         (["--recipes", "{probe: {probe: logistic, options: {C: 2}}}"], "has no option C"),
         (["--recipes", "{probe: {probe: logistic, strategies: [time]}}"], "none of --strategies"),
+        (["--recipes", "{probe: {probe: logistic, options: {c: [1, 2]}}}"], "list them under vary"),
+        (["--recipes", "{probe: {probe: logistic, vary: {c: []}}}"], "from 1 to 200"),
+        (["--data.fold", "1"], "every fold"),
         (["--transfer", "{other: {date_order: day_first}}"], "path"),
         (["--transfer", "{other: {path: demo, label_map: {reliable: a, unreliable: b}}}"], "shares no class"),
     ],
@@ -184,7 +247,7 @@ def test_the_slurm_script_runs_its_share_of_the_cells(study_args, tmp_path):
 
 
 def test_the_time_left_ignores_the_cell_that_filled_the_caches():
-    clock, cell = runner.Clock(), runner.Cell("frozen", "site", 0, "digest", "path")
+    clock, cell = runner.Clock(), Cell("frozen", "site", 0)
     clock.add(cell, 700)
     assert clock.left([cell] * 10) == "; at least 0:00:00 left"
     clock.add(cell, 3)

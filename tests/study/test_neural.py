@@ -1,16 +1,22 @@
 """The cells that are runs of `fit`."""
 
 import json
+import os
 import shutil
+import subprocess
+import sys
 
 import pandas as pd
 import pytest
+import yaml
+from huggingface_hub import constants
 from scipy.stats import spearmanr
 
 from lightning_unreliable.cli import main
 from lightning_unreliable.study import Results
 from lightning_unreliable.study.similarity import similarity_tables
-from tests.running import assert_same_predictions, run
+from tests.offline_wandb import offline_runs
+from tests.running import assert_same_predictions, run, srun, torchrun
 
 FIT = {"trainer.max_epochs": 2, "trainer.accelerator": "cpu", "trainer.enable_progress_bar": False}
 
@@ -140,10 +146,54 @@ def test_a_bad_recipe_is_refused_before_any_cell_runs(neural, tmp_path, capsys, 
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize(("config", "cells"), [("study.yaml", 100), ("paper.yaml", 60)])
-def test_the_shipped_studies_can_run_on_the_demo(config, cells, tmp_path, capsys):
-    main(["study", "--config", config, "--out", str(tmp_path), "--dry-run"])
-    assert capsys.readouterr().out.endswith(f"\n{cells} to do\n")
+def test_a_list_of_values_gives_every_neural_model_a_variant_for_each(neural, tmp_path):
+    vary = ["--fit.vary", "{model.learning_rate: [1.0e-5, 0.001]}", "--shard", "4/4"]
+    runs = neural(tmp_path, "--models", "[probe, title]", *vary)
+    assert list(runs["model"]) == ["probe", "title-1e-05", "title-0.001"]
+    assert [own["options"].get("learning_rate") for own in Results(tmp_path).plan.models.values()] == [
+        None,
+        1e-5,
+        1e-3,
+    ]
+
+
+def test_a_study_stays_on_one_revision_of_a_hub_encoder(neural, tiny_roberta, tmp_path, monkeypatch):
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    repository, (old, new) = tmp_path / "hub/models--someone--encoder", ("a" * 40, "b" * 40)
+    (repository / "refs").mkdir(parents=True)
+
+    def revisions(published, *more):
+        shutil.copytree(tiny_roberta, repository / "snapshots" / published, dirs_exist_ok=True)
+        (repository / "refs/main").write_text(published)
+        runs = neural(
+            tmp_path / "out", "--models", "[frozen_title]", "--model.encoder", "someone/encoder", *more
+        )
+        configs = [
+            yaml.safe_load((tmp_path / "out" / own / "config.yaml").read_text()) for own in runs["folder"]
+        ]
+        return [config["model"]["init_args"]["revision"] for config in configs]
+
+    assert revisions(old) == [old]
+    assert revisions(new, "--seeds", "[1, 2]") == [old, old]
+    assert revisions(new, "--model.revision", new) == [new]
+
+
+def test_shards_under_a_launcher_stay_separate_and_each_logs_its_runs(study_args, tiny_roberta, tmp_path):
+    """The variables are read when Lightning is imported, so this takes a new process."""
+    grid = ["--models", "[frozen_title]", "--model.encoder", tiny_roberta, "--wandb.mode", "offline"]
+    command = [sys.executable, "-m", "lightning_unreliable", *study_args(tmp_path, *grid, "--shard", "2/2")]
+    variables = os.environ | srun(1, 2) | torchrun(1, 2)
+    subprocess.run(command, env=variables, check=True, timeout=120, capture_output=True)
+    assert list(Results(tmp_path).status.values()) == ["to do", "done"]
+    (logged,) = offline_runs(tmp_path)
+    assert logged.latest["test/accuracy"] == Results(tmp_path).runs["test/accuracy"][1]
+
+
+def test_a_signal_that_reaches_only_a_cells_own_process_stops_the_study(neural, tmp_path):
+    stop = {"trainer.callbacks": [{"class_path": "tests.faults.Signal", "init_args": {"hook": "test"}}]}
+    assert neural(tmp_path, "--isolate", "true", "--seeds", "2", status=143, **stop) is None
+    assert list(Results(tmp_path).status.values()) == ["started", "to do"]
 
 
 def test_a_single_run_has_the_month_word_and_size_analyses(plain_fit, tmp_path):

@@ -57,9 +57,9 @@ def mean_and_sd(runs, model, strategy, metric):
 @pytest.mark.parametrize(("level", "metric"), [("article", "accuracy"), ("site", "site_accuracy")])
 def test_table_6_has_the_mean_and_spread_of_the_runs(finished, part, level, metric):
     out, runs, _ = finished
-    model, *cells = rows(out, f"accuracy-{part}-{level}")[1]
+    _, *cells = rows(out, f"accuracy-{part}-{level}")[1]
     for strategy, cell in zip(["random", "site", "random_label"], cells, strict=True):
-        assert cell.startswith(mean_and_sd(runs, model, strategy, f"{part}/{metric}"))
+        assert cell.startswith(mean_and_sd(runs, "probe", strategy, f"{part}/{metric}"))
 
 
 def test_table_7_sets_gold_against_permuted_labels(finished):
@@ -93,6 +93,21 @@ def test_transfer_leaves_out_training_sites_and_other_classes(finished):
         site for site, mark in rows(out, "transfer-other-sites") if mark.startswith("in ")
     } >= trained.keys()
     assert "(satire) are left out" in (out / "report.html").read_text()
+
+
+def test_captions_can_stand_in_another_paper_and_models_are_named_in_words(finished):
+    tables = {path.stem: path.read_text() for path in finished[0].glob("tables/*.tex")}
+    assert not [name for name, text in tables.items() if re.search(r"paper|Table \d|Figure \d| less ", text)]
+    assert "TF-IDF on titles & " in tables["accuracy-test-article"]
+    assert "of 2 seeds" in tables["accuracy-test-article"]
+
+
+def test_the_first_figure_has_the_sizes_of_the_parts_and_intervals(finished):
+    out, runs, _ = finished
+    figure = re.search("<figure.*?</figure>", (out / "report.html").read_text(), re.DOTALL)[0]
+    tested = runs.query("model == 'probe' and strategy == 'site'")["test/articles"].mean()
+    assert f"scored on {round(tested)} articles of 4 sites" in figure
+    assert figure.count('class="interval"') == 2
 
 
 def test_each_figure_comes_as_pdf_and_png(finished):
@@ -137,7 +152,7 @@ def test_a_study_in_which_every_cell_failed_has_a_report_that_says_why(study, ar
     pq.write_table(articles.drop_columns("site"), path := tmp_path / "news.parquet")
     study(tmp_path / "out", "--data.path", path, "--report", "true", status=1)
     page = (tmp_path / "out/report.html").read_text()
-    assert "2 cells failed" in page
+    assert "2 runs failed" in page
     assert "--data.columns.site" in page
 
 
