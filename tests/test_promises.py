@@ -1,6 +1,7 @@
 """What holds for the package as a whole."""
 
 import ast
+import re
 import socket
 from pathlib import Path
 
@@ -74,6 +75,25 @@ def test_imports_point_to_earlier_stages_and_early_stages_need_no_torch(stage):
         {"torch", "transformers", "pytorch_lightning"} if stage in WITHOUT_TORCH else set()
     )
     assert {name[0] for name in names} & banned == set()
+
+
+def test_only_the_known_inner_parts_of_lightning_are_used():
+    """Each is exercised by the tests of interruptions, and setup.cfg bounds Lightning's version for their sake."""
+    inner = re.compile(
+        r"\b(?:trainer|pl_module|module|strategy)\.(_[a-z]\w*|\w+_loop\.\w+)|\[\"(loops)\"\]|get\(\"(loops)"
+    )
+    found = {
+        (str(path.relative_to(PACKAGE)), "".join(names))
+        for path in PACKAGE.rglob("*.py")
+        for names in inner.findall(path.read_text(encoding="utf-8"))
+    }
+    assert found == {
+        ("callbacks/resumable.py", "_signal_connector"),
+        ("callbacks/resumable.py", "fit_loop.total_batch_idx"),
+        ("callbacks/resumable.py", "loops"),
+        ("checkpoints.py", "loops"),
+        ("models/classifier.py", "fit_loop.setup_data"),
+    }
 
 
 def test_a_researchers_whole_job_runs_with_sockets_blocked(small_corpus, tiny_roberta, tmp_path, monkeypatch):

@@ -138,8 +138,13 @@ class SiteDistances(DistanceOptions, EvaluationCallback):
             kept = self._batches.values()
             batches = (move_data_to_device(batch, trainer.strategy.root_device) for batch in kept)
             self._reference = self._stored = self._embed(trainer, pl_module, batches, None)
-        elif trainer.ckpt_path:
+        elif trainer.ckpt_path and self._stored:
             self._reference = self._stored
+        else:
+            rank_zero_warn(
+                "No site distances, since no training articles are at hand. With data of your own, use the "
+                "callback that was used in training, or give a ckpt_path that was saved after a validation."
+            )
 
     def report(self, evaluation: Evaluation) -> dict[str, float]:
         if not self._reference:
