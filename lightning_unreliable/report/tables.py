@@ -1,13 +1,16 @@
 """A table for the terminal, for Markdown and for LaTeX. Its text stays text in each."""
 
 import re
+import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 
 from lightning_unreliable.analysis import ROUGH_BELOW_SITES, Estimate
 from lightning_unreliable.terminal import aligned, printable
 
 TERMINAL_WIDTH = 100
+_HEADING_WIDTH = 20
 
 # An interval, such as [1.0, 2.5], is left as it is, unless it would be the text of a link.
 _MARKDOWN = re.compile(r"(\[-?[\d.]+, -?[\d.]+\](?![(\[:]))|[\\`*_\[\]<>|&~$#!@]")
@@ -72,14 +75,20 @@ class Table:
         return bool(self.rows)
 
     def text(self) -> str:
-        """If the table would be too wide, each interval goes beneath its number."""
-        lines = aligned([self.heading, *([str(cell) for cell in row] for row in self.rows)])
-        if max(map(len, lines.splitlines())) > TERMINAL_WIDTH:
-            stacked = [self.heading]
-            for row in self.rows:
-                stacked.append([cell.text if isinstance(cell, Value) else cell for cell in row])
-                stacked.append([cell.interval if isinstance(cell, Value) else "" for cell in row])
-            lines = aligned(list(filter(any, stacked)))
+        """If the table would be too wide, long headings wrap, and if need be each interval goes beneath its number."""
+        wrapped = [
+            textwrap.wrap(name, _HEADING_WIDTH, break_long_words=False, break_on_hyphens=False)
+            for name in self.heading
+        ]
+        heading = list(zip_longest(*(lines[::-1] for lines in wrapped), fillvalue=""))[::-1]
+        beside, beneath = [[str(cell) for cell in row] for row in self.rows], []
+        for row in self.rows:
+            beneath.append([cell.text if isinstance(cell, Value) else cell for cell in row])
+            beneath.append([cell.interval if isinstance(cell, Value) else "" for cell in row])
+        for rows in ([self.heading, *beside], [*heading, *beside], [*heading, *filter(any, beneath)]):
+            lines = aligned(rows)
+            if max(map(len, lines.splitlines()), default=0) <= TERMINAL_WIDTH:
+                break
         return f"{self.title}\n{lines}"
 
     def markdown(self) -> str:

@@ -40,7 +40,11 @@ def relabelling_table(comparison: Comparison) -> Table:
         # Where a site's articles have labels of their own, it has no one label to change.
         frames.append(frame[frame["site"].isin(held_out) & frame["mixed"].eq(False)])
     sites = pd.concat(frames)
-    judges = sites[sites["system"] != comparison.reference] if len(comparison.systems) > 1 else sites
+    # A system that may be only guessing contradicts labels at random.
+    skilled = [name for name, own in comparison.scored.items() if own.metrics.get("mcc_low", 0) > 0]
+    judges = sites[
+        sites["system"].isin([name for name in skilled if name != comparison.reference] or skilled)
+    ]
     means = judges.groupby("site")[["accuracy", "articles"]].mean()
     means = means[(means["accuracy"] < 0.5) & (means["articles"] >= ENOUGH_ARTICLES)]
     # One more right and one more wrong article (Laplace), so that 0 of 50 comes before 0 of 5.

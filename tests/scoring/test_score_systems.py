@@ -296,3 +296,15 @@ def test_seen_or_unseen_sites_of_one_class_get_no_balanced_accuracy(tmp_path):
     )
     assert list(found.scores.balanced_accuracy.isna()) == [True, False]
     assert "seen sites are all of one class" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_a_system_that_guesses_names_no_candidates_and_long_names_keep_the_table_narrow():
+    guesses = ANSWERS.assign(prediction=NEWS.prediction.sample(frac=1, random_state=0).to_numpy())
+    shown = str(
+        score_systems(
+            {f"{kind} on titles and bodies of articles": guesses for kind in ("guessing", "more")}, CORPUS
+        )
+    )
+    assert "contradict" not in shown
+    assert max(map(len, shown.splitlines())) <= 100
+    assert next(line for line in shown.splitlines() if line.startswith("MCC")).count("[") == 3
