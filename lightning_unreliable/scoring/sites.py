@@ -40,8 +40,14 @@ def relabelling_table(comparison: Comparison) -> Table:
         # Where a site's articles have labels of their own, it has no one label to change.
         frames.append(frame[frame["site"].isin(held_out) & frame["mixed"].eq(False)])
     sites = pd.concat(frames)
-    # A system that may be only guessing contradicts labels at random.
-    skilled = [name for name, own in comparison.scored.items() if own.metrics.get("mcc_low", 0) > 0]
+    # A system that may be only guessing contradicts labels at random. Its skill is judged with each site alike, or
+    # one large site with a wrong label could hide itself.
+    chance = 1 / max(sites["label"].nunique(), 2)
+    skilled = [
+        name
+        for name, own in comparison.scored.items()
+        if own.metrics.get("site_mean_accuracy_low", 0) > chance
+    ]
     judges = sites[
         sites["system"].isin([name for name in skilled if name != comparison.reference] or skilled)
     ]
