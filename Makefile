@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo lint test test-slow check-wheel
+.PHONY: install demo lint test test-slow test-gpu check-wheel
 
 install: .venv/installed
 
@@ -24,6 +24,11 @@ test: lint
 # Kills at random moments, two torchrun nodes, and SLURM's environment.
 test-slow: install
 	$(BIN)/pytest -q -m slow
+
+# For a machine with a GPU. Without one the tests skip, and the benchmark stops with an error.
+test-gpu: install
+	HF_HUB_OFFLINE=1 $(BIN)/pytest -q -rs tests/gpu
+	HF_HUB_OFFLINE=1 $(BIN)/python -m benchmarks.gpu
 
 check-wheel: install
 	PYTHON=$(BIN)/python sh .ci/check-wheel

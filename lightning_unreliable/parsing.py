@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import jsonargparse
 
@@ -26,6 +26,11 @@ jsonargparse.set_parsing_settings(
 
 class Parser(jsonargparse.ArgumentParser):
     """Reports a bad option in one paragraph, without the usage text."""
+
+    def parse_args(self, args: Sequence[str] | None = None, *more: Any, **options: Any) -> Any:
+        """A W&B sweep writes null as Python does, as in --model.align=None."""
+        words = args and [re.sub(r"^(--\w+\.[\w.]+)=None$", r"\1=null", word) for word in args]
+        return super().parse_args(words, *more, **options)
 
     def error(self, message: str, ex: Exception | None = None) -> NoReturn:
         if not self.exit_on_error:  # jsonargparse's inner parsers, whose errors reach the outer one

@@ -37,6 +37,7 @@ class OfflineRun:
     config: dict = field(default_factory=dict)
     latest: dict = field(default_factory=dict)
     history: list = field(default_factory=list)
+    summary: dict = field(default_factory=dict)
 
     def table(self, name):
         (path,) = [value for key, value in self.latest.items() if key == f"{name}.path"]
@@ -61,6 +62,8 @@ def offline_runs(folder):
             elif kind == "history":
                 run.history.append(_values(record.history.item))
                 run.latest |= run.history[-1]
+            elif kind == "summary":
+                run.summary |= _values(record.summary.update)
             elif kind == "exit":
                 run.exit_code = record.exit.exit_code
     return runs

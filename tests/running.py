@@ -97,12 +97,14 @@ class Job:
 
     def __init__(self, command, folder, *args, ranks=1, environment=None, launcher=torchrun):
         self.log = Path(f"{folder}.{time.monotonic_ns()}.log")
-        args = [command, *ON_CPU, *map(str, args), "--run_dir", str(folder), "--trainer.devices", str(ranks)]
+        place = ["--out", folder] if command == "study" else ["--run_dir", folder]
+        args = [command, *map(str, [*([] if command == "study" else ON_CPU), *args, *place])]
         meeting = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port())}
         meeting["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
         self.processes = []
         for rank in range(ranks):
             variables = dict(os.environ) | (environment or {})
+            variables.pop("WANDB_SERVICE", None)  # a job has a helper process of its own
             if ranks > 1:
                 variables |= meeting | launcher(rank, ranks)
             self.processes.append(_forks.Process(target=_child, args=(args, variables, self.log)))
@@ -135,6 +137,8 @@ def _child(args, variables, log):
     with log.open("a") as file:
         os.dup2(file.fileno(), 1)
         os.dup2(file.fileno(), 2)
+    # A progress bar reads metrics on rank 0 alone, which changes the order of the collectives.
+    sys.stdout.isatty = lambda: "TORCHELASTIC_RUN_ID" in variables
     main(args)
 
 

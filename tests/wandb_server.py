@@ -53,10 +53,12 @@ class WandbServer(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.environment = {"WANDB_BASE_URL": self.url, "WANDB_API_KEY": KEY, "WANDB_MODE": "online"}
-        self.runs, self.reports, self.operations = {}, [], []
+        self.runs, self.reports = {}, []
         self.status = 200
         """What every request is answered with: 503 is an outage, and 401 a refused key."""
         self.history_delay = 0
+        self.sweep, self.trials = {}, []
+        """The config of the one sweep, and the values of each trial that an agent has yet to get."""
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
@@ -81,7 +83,6 @@ class WandbServer(ThreadingHTTPServer):
         return {"limits": {}}
 
     def query(self, text, variables):
-        self.operations.append((re.search(r"(?:query|mutation)\s+(\w+)", text) or "??")[1])
         project = {"id": "project", "name": variables.get("project"), "entity": {"id": "1", "name": ENTITY}}
         if "upsertBucket" in text:
             name = variables.get("name") or variables["id"]
@@ -99,12 +100,38 @@ class WandbServer(ThreadingHTTPServer):
             self.reports.append(variables)
             owner = {"id": "project", "name": variables["projectName"], "entityName": ENTITY}
             return {"upsertView": {"view": variables | {"id": "report", "project": owner}, "inserted": True}}
-        if "viewer" in text:
-            teams = {"edges": []}
+        if "ProjectInternalId" in text:
+            synced = any(run.fields.get("project") == variables["projectName"] for run in self.runs.values())
+            return {"project": {"internalId": "project"} if synced else None}
+        if "SweepWithRuns" in text:
+            return {"project": {"sweep": {"config": json.dumps(self.sweep), "runs": {"edges": []}}}}
+        if "createAgent" in text:
+            return {"createAgent": {"agent": {"id": "agent"}}}
+        if "agentHeartbeat" in text:
+            idle = not json.loads(variables["runState"])
             return {
-                "viewer": {"id": "1", "entity": ENTITY, "username": ENTITY, "flags": "{}", "teams": teams}
+                "agentHeartbeat": {"commands": json.dumps([self._trial()] if idle and self.trials else [])}
             }
+        page = {"edges": [], "pageInfo": {"endCursor": None, "hasNextPage": False}}
+        if "models(" in text:
+            names = {run.fields.get("project") for run in self.runs.values()}
+            details = {
+                "entityName": ENTITY,
+                "createdAt": "2020-01-01T00:00:00",
+                "isBenchmark": False,
+                "user": None,
+            }
+            nodes = [{"node": details | {"id": name, "name": name}} for name in names]
+            return {"models": page | {"edges": nodes}}
+        if "viewer" in text:
+            user = {"id": "1", "entity": ENTITY, "username": ENTITY, "name": ENTITY, "flags": "{}"}
+            details = {"email": None, "admin": False, "deletedAt": None, "teams": page, "apiKeys": page}
+            return {"viewer": user | details}
         return {}
+
+    def _trial(self):
+        values = {name: {"value": value} for name, value in self.trials.pop().items()}
+        return {"type": "run", "run_id": f"trial{len(self.trials)}", "program": "", "args": values}
 
     def _resumable(self, name):
         if not (run := self.runs.get(name)):
@@ -142,7 +169,9 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _answer(self, body):
         server, words = self.server, unquote(self.path).split("/")
-        if words[1] == "upload":
+        if words[1] == "go_down":
+            server.status = 503
+        elif words[1] == "upload":
             server.runs[words[2]].files["/".join(words[3:])] = body
         elif words[-1] == "file_stream":
             return server.stream(server.runs[words[-2]], json.loads(body))

@@ -158,13 +158,24 @@ class EvaluationCallback(InRunFolder):
         shares, self._outputs = gather(trainer, self._outputs), []
         metrics = self._score(trainer, pl_module, shares, remembered) if shares else {}
         self._metrics = trainer.strategy.broadcast(metrics)
-        if not trainer.predicting:  # where Lightning has no `self.log`
-            logged = {name: float(value) for name, value in self._metrics.items()}
-            pl_module.log_dict(logged, add_dataloader_idx=False, sync_dist=True, reduce_fx="max")
+        if trainer.predicting:  # where Lightning has no `self.log`
+            return
+        for name, value in self._metrics.items():
+            # A test of the val part scores the chosen checkpoint, which is no new point of val's curves.
+            to_loggers = bool(trainer.loggers) and not (trainer.testing and name.startswith("val/"))
+            pl_module.log(
+                name,
+                float(value),
+                logger=to_loggers,
+                add_dataloader_idx=False,
+                sync_dist=True,
+                reduce_fx="max",
+            )
 
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if self._metrics and trainer.is_global_zero:
-            self._panels.log(self._metrics)
+            # The summary gets the metrics as metrics.json has them. `self.log` rounds them to float32.
+            self._panels.log(self._metrics if trainer.predicting else {}, summary=self._metrics)
 
     on_test_start = on_predict_start = on_validation_start
     on_test_batch_end = on_predict_batch_end = on_validation_batch_end

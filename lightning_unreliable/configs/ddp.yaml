@@ -1,5 +1,6 @@
-# Two processes; change that with --trainer.devices. Stack it on a split: --config site_split.yaml --config ddp.yaml
+# A process for every visible GPU, or two on a CPU; change that with --trainer.devices.
+# Stack it on a split: --config site_split.yaml --config ddp.yaml
 # The processes share each batch, so the recipe stays the same.
 trainer:
   strategy: ddp
-  devices: 2
+  devices: auto

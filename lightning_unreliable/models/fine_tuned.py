@@ -10,7 +10,7 @@ from transformers.optimization import get_linear_schedule_with_warmup
 
 from lightning_unreliable.datamodules.batches import Batch
 from lightning_unreliable.errors import InputError, option
-from lightning_unreliable.models.alignment import Distance, alignment_loss
+from lightning_unreliable.models.alignment import Distance, alignment_loss, whole_step
 from lightning_unreliable.models.classifier import Classifier
 from lightning_unreliable.models.stepping import clip_gradient_norm
 
@@ -86,7 +86,8 @@ class FineTunedClassifier(Classifier):
     def _penalty(self, batch: Batch, embedding: Tensor) -> Tensor | float:
         if not self.align:
             return 0.0
-        distance = alignment_loss(embedding, batch.label, batch.site, self.align)
+        step = embedding, batch.label, batch.site
+        distance = alignment_loss(*(whole_step(*step) if self.trainer.world_size > 1 else step), self.align)
         self.log("train/alignment", distance, batch_size=len(embedding))
         return self.align_weight * distance
 

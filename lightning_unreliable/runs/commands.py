@@ -2,7 +2,9 @@
 
 import logging
 import shlex
+import signal
 import warnings
+from contextlib import suppress
 from typing import Any
 
 from transformers.utils import logging as transformers_logging
@@ -12,6 +14,7 @@ from lightning_unreliable.checkpoints import read_checkpoint
 from lightning_unreliable.datamodules import SplitDataModule
 from lightning_unreliable.models import Classifier
 from lightning_unreliable.results import METRICS, metrics_table, read_metrics
+from lightning_unreliable.runs.launch import describe_hardware, hardware
 from lightning_unreliable.runs.lightning_cli import RunCLI
 from lightning_unreliable.runs.record import CONFIG
 from lightning_unreliable.splits import HOLDS_OUT_SITES
@@ -46,7 +49,7 @@ def run(command: str, args: list[str] | dict[str, Any], description: str = "", s
     if not trainer.is_global_zero:
         logging.getLogger("lightning_unreliable").setLevel(logging.ERROR)
     _build(cli)
-    failed = True
+    log.info(describe_hardware(hardware(trainer)))
     try:
         if command == "fit":
             _fit(cli)
@@ -54,16 +57,15 @@ def run(command: str, args: list[str] | dict[str, Any], description: str = "", s
             quiet: dict[str, Any] = {"return_predictions" if command == "predict" else "verbose": False}
             path = None if cli.restored else cli.checkpoint_path
             getattr(trainer, command)(cli.model, datamodule=cli.datamodule, ckpt_path=path, **quiet)
-        failed = False
-    except Interrupted:
-        if trainer.is_global_zero:
-            folder = shlex.quote(short_path(run_folder(trainer)))
-            log.warning("\nStopped and saved. To go on: %s fit --ckpt_path %s", PROGRAM, folder)
+    except Interrupted as stop:
+        _finish_interrupted(cli, stop, summary)
         raise
-    finally:
-        wandb_line = cli.record.finish(failed)
+    except BaseException:
+        cli.record.finish(failed=True)
+        raise
+    cli.record.finish(failed=False)
     if trainer.is_global_zero and summary:
-        print(printable("\n".join(["", *_report(cli), *filter(None, [wandb_line])])))
+        print(printable("\n".join(["", *_report(cli), *cli.record.whereabouts(trainer)])))
 
 
 def quieten_libraries() -> None:
@@ -112,6 +114,27 @@ def _fit(cli: RunCLI) -> None:
     data.test_parts = ["val", *data.test_parts]
     if len(data.split.parts) > 1:
         trainer.test(model, datamodule=data, verbose=False)
+
+
+def _finish_interrupted(cli: RunCLI, stop: Interrupted, hints: bool) -> None:
+    """Let the first process finish its upload to W&B."""
+    trainer = cli.trainer
+    if hints:
+        folder = shlex.quote(short_path(run_folder(trainer)))
+        log.warning(
+            "\nStopped%s. To go on: %s fit --ckpt_path %s", " and saved" * stop.together, PROGRAM, folder
+        )
+    handler = signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a launcher passes on the signal that it got too
+    try:
+        cli.record.finish(failed=True)
+        if hints and trainer.is_global_zero:
+            for line in cli.record.whereabouts(trainer):
+                log.warning(line)
+        if stop.together:  # launchers kill the rest soon after one process exits with an error
+            with suppress(RuntimeError):
+                trainer.strategy.barrier()
+    finally:
+        signal.signal(signal.SIGTERM, handler)
 
 
 def _report(cli: RunCLI) -> list[str]:

@@ -1,6 +1,7 @@
 """The LightningCLI of fit, validate, test and predict. It builds the objects, and runs nothing."""
 
 import json
+import sys
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -11,10 +12,12 @@ from jsonargparse import Namespace
 from lightning_fabric.utilities.exceptions import MisconfigurationException
 from pytorch_lightning import LightningModule, Trainer
 from pytorch_lightning.accelerators import CUDAAccelerator
+from pytorch_lightning.callbacks import ProgressBar
 from pytorch_lightning.cli import LightningArgumentParser, LightningCLI
 from pytorch_lightning.plugins.io import CheckpointIO
 
 from lightning_unreliable.callbacks import BestCheckpoint, EmbeddingDump, Resumable, SiteDistances, SiteVote
+from lightning_unreliable.callbacks.progress import ProgressLines
 from lightning_unreliable.checkpoints import (
     BEST,
     FOLDER,
@@ -33,6 +36,7 @@ from lightning_unreliable.models import TitleClassifier
 from lightning_unreliable.models.files import MODELS
 from lightning_unreliable.models.pretrained import resolve_revision
 from lightning_unreliable.parsing import Parser, with_shipped_configs
+from lightning_unreliable.runs.launch import launched_trainer
 from lightning_unreliable.runs.record import RunRecord
 from lightning_unreliable.runs.stored import (
     for_storing,
@@ -168,13 +172,15 @@ class RunCLI(LightningCLI):
         elif self.checkpoint_path:
             built.data.use_split_of(run_of(self.checkpoint_path))
         self.record = RunRecord(
-            {}, self.datamodule, built.wandb if built.trainer.logger in (None, True) else None
+            self.command, {}, self.datamodule, built.wandb if built.trainer.logger in (None, True) else None
         )
         if self.command == "fit" and self.checkpoint:
-            self.record.wandb_id = self.checkpoint[KEY].get("wandb_id")
+            self.record.wandb_id = self.checkpoint[KEY].get("wandb_id") or self.record.wandb_id
             built.data.load_state_dict({"position": loader_position(self.checkpoint)})
         try:
             self.trainer = self._build_trainer(built)
+        except InputError:
+            raise
         except (MisconfigurationException, ValueError, TypeError, RuntimeError) as error:
             raise InputError(
                 f"The Trainer refuses its options: {' '.join(str(error).split())} See --trainer.* in --help."
@@ -202,13 +208,16 @@ class RunCLI(LightningCLI):
         if options["enable_checkpointing"] is not False:
             callbacks += [built.best, built.last]
         options["callbacks"] = callbacks + _listed(options["callbacks"])
+        has_bar = any(isinstance(callback, ProgressBar) for callback in options["callbacks"])
+        if options["enable_progress_bar"] is not False and not has_bar and not sys.stdout.isatty():
+            options["callbacks"].append(ProgressLines())
         options["plugins"] = _listed(options["plugins"])
         if not any(isinstance(plugin, CheckpointIO) for plugin in options["plugins"]):
             options["plugins"].append(SafeCheckpointIO())
         if self.record.wandb:
             options["logger"] = False  # until the run has a folder
         options["precision"] = options["precision"] or default_precision(options["accelerator"])
-        return Trainer(**options)
+        return launched_trainer(options)
 
     def _articles_to_predict(self, parsed: SplitDataModule) -> PredictDataModule:
         if not parsed.path:

@@ -2,7 +2,7 @@
 
 from lightning_unreliable.tracking.options import WandbOptions, in_sweep, wandb_mode
 from lightning_unreliable.tracking.run import Run, as_run_files, bounded, start_run, whereabouts
-from lightning_unreliable.tracking.sync import sync_command
+from lightning_unreliable.tracking.sync import sync_command, upload_hint
 
 __all__ = [
     "Run",
@@ -12,6 +12,7 @@ __all__ = [
     "in_sweep",
     "start_run",
     "sync_command",
+    "upload_hint",
     "wandb_mode",
     "whereabouts",
 ]

@@ -15,8 +15,8 @@ from lightning_unreliable.tracking.options import Mode, WandbOptions, wandb_mode
 from lightning_unreliable.tracking.sync import (
     mark_synced,
     mend_logs,
-    sync_command,
     upload_earlier_stretches,
+    upload_hint,
 )
 
 log = logging.getLogger(__name__)
@@ -169,9 +169,7 @@ def start_run(options: WandbOptions, folder: Path, step_metric: str | None = Non
 
 def whereabouts(run: Run) -> str:
     """One line on where to find a run, or on how to upload it. Ask after the run has finished."""
-    if run.offline and (command := sync_command(run.folder)):
-        return f"W&B logged offline. To upload: wandb login && {command}"
-    return f"W&B: {run.url}"
+    return (run.offline and upload_hint(run.folder)) or f"W&B: {run.url}"
 
 
 def as_run_files(data: Mapping[str, Any], run: Any) -> dict[str, Any]:

@@ -26,6 +26,11 @@ def sync_command(folder: Path) -> str | None:
     return f"wandb sync --include-online {' '.join(paths)}" if paths else None
 
 
+def upload_hint(folder: Path) -> str | None:
+    command = sync_command(folder)
+    return command and f"W&B logged offline. To upload: wandb login && {command}"
+
+
 def mark_synced(path: Path) -> None:
     path.with_suffix(".wandb.synced").touch()
 

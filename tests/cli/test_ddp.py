@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from lightning_unreliable.results import read_metrics
-from tests.running import NO_WANDB, ON_CPU, Job, assert_same_predictions, assert_same_weights, run
+from tests.running import NO_WANDB, ON_CPU, Job, assert_same_predictions, assert_same_weights, run, srun
 
 
 @pytest.mark.parametrize("ranks", [2, 3])
@@ -31,7 +31,7 @@ def test_predict_counts_each_article_once_also_where_a_process_has_no_batch(trai
     assert_same_predictions(tmp_path / "three", run("predict", tmp_path / "one", *args), ["predict"])
 
 
-def test_without_dropout_three_processes_train_the_weights_of_one(recipe, tiny_roberta, tmp_path):
+def test_without_dropout_three_tasks_of_srun_train_the_weights_of_one(recipe, tiny_roberta, tmp_path):
     encoder = shutil.copytree(tiny_roberta, tmp_path / "encoder")
     config = json.loads((encoder / "config.json").read_text())
     (encoder / "config.json").write_text(
@@ -46,9 +46,15 @@ def test_without_dropout_three_processes_train_the_weights_of_one(recipe, tiny_r
         "999",
         "--trainer.max_steps",
         "6",
+        "--model.align",
+        "mmd",
         *NO_WANDB,
     ]
-    Job("fit", tmp_path / "three", *args, ranks=3).succeed()
+    job = Job("fit", tmp_path / "three", *args, ranks=3, launcher=srun)
+    job.succeed()
+    assert json.loads((tmp_path / "three/hardware.json").read_text())["processes"] == 3
+    output = job.log.read_text()
+    assert (output.count("Device: cpu. 3 processes"), output.count("step 1 of 6, loss")) == (1, 1)
     run("fit", tmp_path / "one", *args)
     assert_same_weights(tmp_path / "three", tmp_path / "one", atol=1e-4)
     assert_same_predictions(tmp_path / "three", tmp_path / "one", ["val", "test"], atol=1e-4)
@@ -64,5 +70,6 @@ def test_the_ddp_config_starts_its_own_processes_and_makes_one_run(recipe, tmp_p
         False,
     )
     (folder,) = (tmp_path / "runs").iterdir()
+    assert "Device: cpu. 2 processes" in done.stderr
     assert len(list(folder.glob("wandb/offline-run-*"))) == 1
     assert_same_predictions(run("test", tmp_path / "one", "--ckpt_path", folder, *NO_WANDB), folder)

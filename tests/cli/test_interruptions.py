@@ -1,7 +1,6 @@
 """Real signals to real processes. tests/slow has the same at random moments."""
 
 import errno
-import json
 import shutil
 import signal
 
@@ -11,13 +10,10 @@ import torch
 from lightning_unreliable.checkpoints import SafeCheckpointIO, read_checkpoint
 from lightning_unreliable.errors import InputError
 from lightning_unreliable.results import read_metrics
+from tests.faults import fault
 from tests.running import NO_WANDB, Job, assert_same_weights, run
 
 NO_FAULT = ["--trainer.callbacks", "[]"]
-
-
-def fault(**options):
-    return ["--trainer.callbacks", json.dumps([{"class_path": "tests.faults.Signal", "init_args": options}])]
 
 
 def assert_same_run(left, right):
@@ -77,6 +73,16 @@ def test_a_signal_to_any_process_stops_and_saves_all_and_a_dead_one_hangs_none(r
     assert 0 not in Job("fit", folder, *args, *fault(name="SIGKILL", at=3, rank=1), ranks=2).wait()
     Job("fit", folder, *args, *NO_FAULT, ranks=2).succeed()
     assert_same_run(folder, tmp_path / "whole")
+
+
+def test_repeating_a_run_that_stopped_early_trains_no_further(recipe, tmp_path):
+    stopper = "[{class_path: EarlyStopping, init_args: {monitor: val/loss, patience: 1, min_delta: 9}}]"
+    args = [*recipe, *NO_WANDB, "--trainer.max_epochs", "9", "--trainer.limit_train_batches", "2"]
+    first = shutil.copytree(
+        run("fit", tmp_path / "run", *args, "--trainer.callbacks", stopper), tmp_path / "first"
+    )
+    assert read_checkpoint(first / "checkpoints/last.ckpt")["global_step"] == 4
+    assert_same_run(run("fit", tmp_path / "run", *args, "--trainer.callbacks", stopper), first)
 
 
 @pytest.mark.parametrize(

@@ -1,16 +1,14 @@
 import json
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pandas as pd
 import pytest
-import wandb
 
+import wandb
 from lightning_unreliable.results import read_metrics
 from lightning_unreliable.tracking import WandbOptions, start_run
 from tests.offline_wandb import offline_runs
-from tests.running import Job, free_port, run
+from tests.running import run
 
 BRIEF = ["--trainer.max_steps", "2", "--distances.enabled", "false"]
 
@@ -25,7 +23,7 @@ def logged(recipe, tmp_path_factory):
 def test_wandb_has_the_metrics_of_metrics_json(logged):
     folder, wandb_run = logged
     metrics = read_metrics(folder)
-    assert {name: wandb_run.latest[name] for name in metrics} == metrics
+    assert {name: wandb_run.summary[name] for name in metrics} == metrics
     assert {"train/loss", "train/accuracy", "val/loss"} <= wandb_run.latest.keys()
     assert wandb_run.exit_code == 0
 
@@ -74,43 +72,6 @@ def test_article_text_is_logged_only_when_asked(logged, recipe, small_corpus, tm
     (asked,) = offline_runs(run("fit", tmp_path, *recipe, *BRIEF, "--wandb.upload_text", "true"))
     assert not any(wandb_run.contains(title) for title in titles[:5])
     assert all(asked.contains(title) for title in titles[:5])
-
-
-def test_a_resumed_fit_continues_its_wandb_run(recipe, tmp_path):
-    stop = json.dumps([{"class_path": "tests.faults.Signal", "init_args": {"at": 1}}])
-    assert Job("fit", tmp_path / "run", *recipe, *BRIEF, "--trainer.callbacks", stop).wait() == [143]
-    first, second = offline_runs(run("fit", tmp_path / "run", "--trainer.callbacks", "[]"))
-    assert (first.info.run_id, first.exit_code, second.exit_code) == (second.info.run_id, 1, 0)
-
-
-class Refusing(BaseHTTPRequestHandler):
-    asked = False
-
-    def do_POST(self):
-        type(self).asked = True
-        self.send_error(401)
-
-    def log_message(self, *args):
-        pass
-
-
-@pytest.mark.parametrize("server", ["refuses", "is down"])
-def test_a_logged_in_user_goes_online_and_keeps_the_run_if_that_fails(recipe, tmp_path, server):
-    key, port = "a1" * 20, free_port()
-    if server == "refuses":
-        stand_in = ThreadingHTTPServer(("127.0.0.1", port), Refusing)
-        threading.Thread(target=stand_in.serve_forever, daemon=True).start()
-    account = {"WANDB_API_KEY": key, "WANDB_BASE_URL": f"http://127.0.0.1:{port}", "WANDB_INIT_TIMEOUT": "2"}
-    job = Job("fit", tmp_path / "run", *recipe, *BRIEF, environment=account)
-    job.succeed()
-    if server == "refuses":
-        stand_in.shutdown()
-        assert Refusing.asked
-    assert "logged offline" in job.log.read_text()
-    assert any("test/accuracy" in wandb_run.latest for wandb_run in offline_runs(tmp_path))
-    assert not any(
-        key.encode() in path.read_bytes() for path in (tmp_path / "run").rglob("*") if path.is_file()
-    )
 
 
 def test_a_run_is_whole_in_a_relative_folder_after_a_change_of_directory(tmp_path, monkeypatch):

@@ -11,11 +11,13 @@ from pathlib import Path
 import pytest
 
 from lightning_unreliable.results import read_metrics
+from tests.faults import signal_all
+from tests.offline_wandb import offline_runs
 from tests.running import NO_WANDB, ON_CPU, Job, assert_same_predictions, assert_same_weights, free_port
 
 pytestmark = pytest.mark.slow
 
-KILLS = 20
+KILLS, KILLS_OF_ALL = 12, 8
 LAYOUTS = [(1, 0), (1, 2), (2, 0), (2, 1)]  # processes, and loader workers of each
 
 
@@ -50,6 +52,25 @@ def test_a_run_killed_at_a_random_moment_ends_with_the_same_weights(uninterrupte
     assert_same_weights(folder, whole, "best.ckpt")
     assert read_metrics(folder) == read_metrics(whole)
     assert sorted(path.name for path in (folder / "checkpoints").iterdir()) == ["best.ckpt", "last.ckpt"]
+
+
+@pytest.mark.parametrize("seed", range(KILLS_OF_ALL))
+def test_sigterm_to_every_process_saves_the_run_and_its_wandb_log(uninterrupted, tmp_path, seed):
+    rng, (ranks, workers) = random.Random(seed), LAYOUTS[seed % len(LAYOUTS)]
+    args, whole, _ = uninterrupted[ranks]
+    args, folder = [*args, "--data.num_workers", workers, "--wandb.mode", "offline"], tmp_path / "run"
+    job = Job("fit", folder, *args, ranks=ranks)
+    while not (folder / "checkpoints/last.ckpt").exists() and job.processes[0].is_alive():
+        time.sleep(0.01)
+    time.sleep(rng.uniform(0, 0.6))  # within the first two epochs
+    for process in job.processes:
+        signal_all(process.pid, signal.SIGTERM)
+    assert job.wait() == [143] * ranks, job.log.read_text()
+    assert "Stopped and saved" in job.log.read_text()
+    Job("fit", folder, *args, ranks=ranks).succeed()
+    assert_same_weights(folder, whole)
+    assert read_metrics(folder) == read_metrics(whole)
+    assert sum("val/accuracy" in row for stretch in offline_runs(folder) for row in stretch.history) == 3
 
 
 def start_nodes(tmp_path, commands, environments):
