@@ -2,12 +2,16 @@
 
 import os
 import re
+import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-# Those from which torch and Lightning take a process's place among others.
+# SLURM warns of a time limit with SIGUSR1.
+STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGUSR1") if hasattr(signal, name)]
+
+# The variables from which torch and Lightning take a process's place among others.
 _PLACE = re.compile(
     r"(LOCAL_|GROUP_|NODE_)?RANK|(LOCAL_)?WORLD_SIZE|MASTER_(ADDR|PORT)|TORCHELASTIC_\w+"
     r"|SLURM_(NTASKS\w*|PROCID|LOCALID|NODEID)"

@@ -19,11 +19,9 @@ from pytorch_lightning.loggers import WandbLogger
 
 from lightning_unreliable.checkpoints import FOLDER, LAST
 from lightning_unreliable.errors import InputError, option
+from lightning_unreliable.launcher import STOP_SIGNALS
 
 log = logging.getLogger(__name__)
-
-# SLURM warns of a time limit with SIGUSR1.
-STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGUSR1") if hasattr(signal, name)]
 
 POLL_SECONDS, POLL_BATCHES = 2.0, 50
 """How often DDP processes ask each other whether to save or stop: whichever comes first."""
