@@ -24,7 +24,7 @@ from lightning_unreliable.splits import SplitOptions, options_for
 from lightning_unreliable.storage import replacing, writing
 from lightning_unreliable.study.fits import Fit, fit_args
 from lightning_unreliable.study.options import DataOptions, Recipe, StudyOptions
-from lightning_unreliable.study.plan import STUDY, StoredCell, StudyPlan, reads_bodies
+from lightning_unreliable.study.plan import STUDY, StoredCell, StudyPlan, in_words, reads_bodies
 from lightning_unreliable.study.prepare import Study, as_path, digest, prepare_study
 from lightning_unreliable.study.results import Results
 from lightning_unreliable.study.runner import Runner, RunOptions, clear
@@ -190,7 +190,7 @@ def _conclude(study: Study, folder: Path) -> CrossValidation:
         return CrossValidation(folder, None, [note])
 
     pooled = {model: _pooled(results, model) for model in plan.models}
-    words = {model: plan.words[model].removesuffix(f" ({MODEL})") for model in plan.models}
+    words = {name: in_words(model, with_input=False) for name, model in plan.models.items()}
     systems = {words[model]: System(parts["test"], parts.get("seen")) for model, parts in pooled.items()}
     comparison = Comparison(systems, reference=words[plan.reference])
     metrics = write_parts(folder, pooled[MODEL])
@@ -219,9 +219,10 @@ def _pooled(results: Results, model: str) -> dict[str, pa.Table]:
 
 
 def _notes(study: Study, tested: int) -> list[str]:
-    notes = [
-        "The demo corpus is synthetic: these results say nothing about real news."
-    ] * study.corpus.synthetic
+    model, baseline = map(in_words, study.plan.models.values())
+    notes = [f"The model is {model}. The baseline is {baseline}."]
+    if study.corpus.synthetic:
+        notes.append("The demo corpus is synthetic: these results say nothing about real news.")
     if lacking := study.corpus.table["site"].null_count:
         notes.append(f"{lacking:,} articles have no site, so they were neither tested nor trained on.")
     if missing := len(study.corpus) - lacking - tested:

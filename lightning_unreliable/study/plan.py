@@ -166,18 +166,18 @@ def reads_bodies(model: dict[str, Any]) -> bool:
     )
 
 
-def in_words(model: dict[str, Any]) -> str:
+def in_words(model: dict[str, Any], with_input: bool = True) -> str:
     """Name an entry of `StudyPlan.models`.
 
     >>> in_words({"kind": "FrozenClassifier", "options": {"encoder": "FacebookAI/roberta-base", "pair": False}})
     'frozen roberta-base on titles'
     """
     kind, options = model["kind"], model["options"]
-    text = "titles and bodies" if reads_bodies(model) else "titles"
+    text = (" on titles and bodies" if reads_bodies(model) else " on titles") * with_input
     if kind == "logistic":
-        return f"{'tuned ' * (options['c'] is None)}TF-IDF on {text}"
+        return f"{'tuned ' * (options['c'] is None)}TF-IDF{text}"
     if kind in (FROZEN, "TitleClassifier", "PairClassifier"):
-        return f"{'frozen' if kind == FROZEN else 'fine-tuned'} {Path(options['encoder']).name} on {text}"
+        return f"{'frozen' if kind == FROZEN else 'fine-tuned'} {Path(options['encoder']).name}{text}"
     return "majority class" if kind == "majority" else kind
 
 

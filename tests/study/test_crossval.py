@@ -62,7 +62,7 @@ def test_the_metrics_are_scikit_learns_on_the_pooled_predictions_beside_the_base
     difference = (
         pd.read_parquet(finished / "differences.parquet").set_index("metric").loc["balanced_accuracy"]
     )
-    assert difference["reference"] == "tuned TF-IDF on titles and bodies"
+    assert difference["reference"] == "tuned TF-IDF"
     baseline = balanced_accuracy_score(theirs["label"], theirs["prediction"])
     assert difference["mean"] == pytest.approx(expected["balanced_accuracy"] - baseline)
 
@@ -116,7 +116,7 @@ def test_python_takes_a_dataframe_and_the_users_own_module(articles, tmp_path):
     found = cross_validate(frame, options=OWN | {"data.columns.site": "who"}, out=tmp_path, folds=2)
     assert found.metrics["test/articles"] == 470
     assert found.metrics["seen/balanced_accuracy"] > 0.6
-    assert list(found.comparison.scores["system"]) == ["BagOfWords", "tuned TF-IDF on titles and bodies"]
+    assert list(found.comparison.scores["system"]) == ["BagOfWords", "tuned TF-IDF"]
     assert "10 articles have no site" in str(found)
     fold = next(tmp_path.glob("folds/runs/model/*/*fold0*/"))
     assert "val" in read_manifest(fold)["parts"]

@@ -54,14 +54,8 @@ def test_a_cell_is_the_fit_that_the_user_would_get_and_transfer_can_be_added_lat
     cell = tmp_path / runs["folder"][2]
     assert_same_predictions(cell, plain_fit)
     assert [path.name for path in (cell / "checkpoints").iterdir()] == ["best.ckpt"]
-    assert (
-        runs.iloc[0]
-        .dropna()
-        .keys()
-        .symmetric_difference(runs.iloc[2].dropna().keys())
-        .str.contains("similarity")
-        .all()
-    )
+    only_one_has = runs.iloc[0].dropna().keys().symmetric_difference(runs.iloc[2].dropna().keys())
+    assert only_one_has.str.contains("similarity|coral|cosine|emd|l2|mmd").all()
 
     fitted = (cell / "metrics.json").stat().st_mtime_ns
     later = neural(
