@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from lightning_unreliable.analysis.verdicts import fit_calibration, site_verdicts
 
 from lightning_unreliable import read_corpus
 from lightning_unreliable.analysis import (
@@ -21,7 +22,6 @@ from lightning_unreliable.analysis import (
     predictions_table,
     probabilities_of,
 )
-from lightning_unreliable.analysis.verdicts import fit_calibration, site_verdicts
 from lightning_unreliable.cli import main as command
 from lightning_unreliable.study.results import Results
 from lightning_unreliable.tables import take_rows

@@ -248,9 +248,12 @@ def _method(results: Results) -> list[str]:
 
 def _place_final_fit(study: Study, folder: Path, predictions: pa.Table) -> list[str]:
     """Make `folder` the run's folder of the fit on all sites. Its weights are moved, since they can be large."""
+    from lightning_unreliable.runs.calibrating import calibrate_run
+
     notes = []
     for cell in (cell for cell in study.plan.cells if cell.fold == "all" and study.plan.fitted(cell)):
         if (run := study.plan.run_folder(cell)).joinpath(BEST).exists():
+            notes.append(calibrate_run(run, predictions, study.corpus))
             for path in filter(Path.is_file, run.glob("[!.]*")):
                 with replacing(folder / path.name) as draft:
                     shutil.copyfile(path, draft)

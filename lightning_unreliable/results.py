@@ -7,8 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from lightning_unreliable.analysis import ROUGH_BELOW_SITES, TrainingSites, accuracy_gap, classes_of, score
-from lightning_unreliable.analysis.verdicts import calibration_of
+from lightning_unreliable.analysis import ROUGH_BELOW_SITES, TrainingSites, accuracy_gap, score
 from lightning_unreliable.splits import leak_warning
 from lightning_unreliable.storage import VERSION_KEY, read_json, write_json, write_parquet
 from lightning_unreliable.terminal import aligned
@@ -103,39 +102,6 @@ def metrics_table(metrics: Mapping[str, float], manifest: Mapping[str, Any] | No
     caveat = f"; rough for {' and '.join(rough)}, with under {ROUGH_BELOW_SITES} sites" if rough else ""
     lines.append(f"Percent, with 95% intervals over outlets{caveat}.")
     return "\n".join(lines)
-
-
-def verdicts_table(votes: pa.Table, most: int = 20) -> str:
-    """The verdicts on the largest sites, and how many sites the model was trained on."""
-    words = {True: "yes", False: "no", None: "unknown"}
-    rows = [["site", "articles", "verdict", "mean probability", "majority vote", "in training"]]
-    classes, calibration = classes_of(votes), calibration_of(votes)
-    for site in votes.sort_by([("articles", "descending")]).slice(0, most).to_pylist():
-        best = site["calibrated"].index(max(site["calibrated"]))
-        mean, low, high = (100 * site[f"calibrated{end}"][best] for end in ("", "_low", "_high"))
-        rows.append(
-            [
-                site["site"][:40],
-                f"{site['articles']:,}",
-                site["verdict"] or "too few articles to say",
-                f"{classes[best]} {mean:.0f} [{low:.0f}, {high:.0f}]",
-                f"{site['prediction']} {site['vote_share']:.0%}",
-                words[site["in_training"]],
-            ]
-        )
-    record = (
-        "Calibrated on unseen val sites, where {right} of {verdicts} verdicts were right.".format(
-            **calibration
-        )
-        if calibration
-        else "Not calibrated: that needs val sites that were not in training, as in site_split.yaml."
-    )
-    more = f"\nand {len(votes) - most:,} smaller sites" if len(votes) > most else ""
-    trained = votes["in_training"].to_pylist()
-    counts = {"were in training": True, "were not": False, "are unknown, for lack of a domain": None}
-    overlap = ", ".join(f"{n:,} {text}" for text, value in counts.items() if (n := trained.count(value)))
-    notes = f"Of {len(votes):,} sites, {overlap}.\nPercent, with 95% intervals over articles. {record}"
-    return f"{aligned(rows)}{more}\n\n{notes}"
 
 
 def _whose_sites(metrics: Mapping[str, float], manifest: Mapping[str, Any], part: str) -> str:

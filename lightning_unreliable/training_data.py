@@ -54,8 +54,6 @@ class TrainingData:
         """Whether the articles had bodies."""
         self.house_styles: dict[str, HouseStyle] = {}
         """What was removed from each site's text."""
-        self.calibration: Any = None
-        """What `predict` needs to give verdicts."""
 
     @classmethod
     def of(cls, corpus: Corpus, split: Split) -> Self:
@@ -65,7 +63,7 @@ class TrainingData:
         return self.split is not None and self.split.corpus["fingerprint"] == corpus.fingerprint
 
     def to_dict(self) -> dict[str, Any]:
-        stored = {name: getattr(self, name) for name in ("classes", "bodies", "house_styles", "calibration")}
+        stored = {name: getattr(self, name) for name in ("classes", "bodies", "house_styles")}
         if self.sites:
             sites = asdict(self.sites)
             stored |= {"sites": sites["domains"], "labels": sites["labels"], "outlets": sites["outlets"]}
@@ -79,5 +77,4 @@ class TrainingData:
         if "digest" in stored:
             found.split = SplitIdentity(*(stored.get(name) for name in SplitIdentity._fields))  # type: ignore[arg-type]
         found.bodies, found.house_styles = stored["bodies"], stored["house_styles"]
-        found.calibration = stored.get("calibration")
         return found

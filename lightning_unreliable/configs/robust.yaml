@@ -1,4 +1,4 @@
-# The recipe that did best on unseen sites; docs/debiasing.md has the measurements.
+# The recipe for a laptop; docs/debiasing.md has the measurements.
 data:
   class_path: lightning_unreliable.datamodules.SiteSplitDataModule
   init_args:
@@ -12,6 +12,6 @@ model:
     pooling: [mean, cls, title]
     c: null
     site_balance: 0.5
-    remove_house_style: true
+    tfidf: true
 trainer:
   max_epochs: 1

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+import pyarrow as pa
 import torch
 from pytorch_lightning import LightningModule
 from pytorch_lightning.utilities import move_data_to_device
@@ -35,6 +36,7 @@ from lightning_unreliable.debias import DebiasOptions, find_house_styles
 from lightning_unreliable.errors import InputError, option
 from lightning_unreliable.models.encoder import Encoder
 from lightning_unreliable.models.inputs import Inputs
+from lightning_unreliable.models.predicting import Predicting
 from lightning_unreliable.models.pretrained import longest_input, resolve_revision
 from lightning_unreliable.models.stepping import keep_freed_memory
 from lightning_unreliable.storage import VERSION_KEY, check_version
@@ -45,7 +47,7 @@ _EXTRA_STATE = "_extra_state"  # torch's key for what `get_extra_state` returns
 
 
 @dataclass(eq=False, repr=False)
-class Classifier(DebiasOptions, LightningModule):
+class Classifier(DebiasOptions, Predicting, LightningModule):
     """The base of the classifiers. Its `network` is a plain torch model, which is there from the start."""
 
     encoder: str = "FacebookAI/roberta-base"
@@ -68,6 +70,11 @@ class Classifier(DebiasOptions, LightningModule):
         self.encoder = os.fspath(self.encoder)  # a Path would make the checkpoint unloadable
         checkpoint, self._checkpoint = self._checkpoint, None
         self.trained_on: TrainingData | None = None
+        self.calibration = None
+        self.site_embeddings: dict[str, Tensor] = {}
+        """Of a few articles of each training site, for predict to find the nearest."""
+        self.held_out: pa.Table | None = None
+        """Predictions of the training articles by models that lacked their outlets, if fitting made any."""
         self._position: dict[str, Any] | None = None
         self.train_accuracy, self.val_accuracy, self.val_loss = (
             MeanMetric(nan_strategy="disable") for _ in range(3)
@@ -102,7 +109,8 @@ class Classifier(DebiasOptions, LightningModule):
         return self.pair
 
     def require_readable(self, source: Part) -> None:
-        if self.needs_bodies and not source.has_bodies:
+        """Refuse a corpus whose bodies were not found. A lone article may have none, and then gets no verdict."""
+        if self.needs_bodies and not source.has_bodies and len(source.corpus) > 1:
             raise InputError(
                 f"{source.corpus.name}: no article has a body, and the pair model reads one. Name the column with "
                 f"{option('columns.body')}, or use the title model (leave out pair.yaml; for a frozen model, set "
@@ -117,6 +125,10 @@ class Classifier(DebiasOptions, LightningModule):
         require_whole_model(self.trainer, type(self).__name__)
         keep_freed_memory(self.trainer.strategy.root_device.type == "cpu")
         if stage == "fit":
+            self.calibration, self.site_embeddings = (
+                None,
+                {},
+            )  # they describe the weights that are about to change
             # The head needs its size before there is an optimizer, and the loader knows the classes.
             self.trainer.fit_loop.setup_data()
             self._start_training(part_of(self.trainer.train_dataloader))
@@ -131,7 +143,7 @@ class Classifier(DebiasOptions, LightningModule):
 
     def training_step(self, batch: Any, batch_idx: int) -> Tensor:
         batch = self._read(batch, training=True)
-        logits, embedding = self(batch.tokens)
+        logits, embedding = self._outputs(batch)
         loss = (batch.weight * functional.cross_entropy(logits, batch.label, reduction="none")).mean()
         self.train_accuracy.update(logits.argmax(dim=1) == batch.label)
         self.log("train/loss", loss, prog_bar=True, batch_size=len(logits))
@@ -156,7 +168,7 @@ class Classifier(DebiasOptions, LightningModule):
     def predict_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> dict[str, Any]:
         """All that the callbacks read: each article's outputs, and what this model was trained on."""
         read = self._read(batch, training=False)
-        logits, embedding = self(read.tokens)
+        logits, embedding = self._outputs(read)
         outputs = {"logits": logits.float(), "embedding": embedding, "label": read.label}
         if isinstance(batch, Batch):
             return outputs | {"id": batch.id, "trained_on": self.trained_on}
@@ -178,6 +190,8 @@ class Classifier(DebiasOptions, LightningModule):
             model=type(self).__name__,
             trained_on=self.trained_on and self.trained_on.to_dict(),
             tokenizer=self.article_tokenizer.to_dict(),
+            calibration=self.calibration,
+            site_embeddings=self.site_embeddings,
             **self._describe_network(),
         )
 
@@ -200,6 +214,7 @@ class Classifier(DebiasOptions, LightningModule):
             self.network = self._stored_network(own, checkpoint["state_dict"])
         trained_on = TrainingData.from_dict(own["trained_on"]) if own["trained_on"] else TrainingData()
         trained_on.classes = self._stored_classes(own)
+        self.calibration, self.site_embeddings = own.get("calibration"), own.get("site_embeddings", {})
         self._adopt(trained_on)
 
     def _adopt(self, trained_on: TrainingData) -> None:

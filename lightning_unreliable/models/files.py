@@ -1,34 +1,59 @@
 """A trained classifier from its checkpoint, and as a folder that plain `transformers` loads."""
 
 from pathlib import Path
+from typing import Any
 
 from transformers import PreTrainedTokenizerFast
 
 from lightning_unreliable.checkpoints import KEY, find_checkpoint, read_checkpoint
 from lightning_unreliable.errors import InputError, option
+from lightning_unreliable.models.calibration_file import read_calibration
 from lightning_unreliable.models.classifier import Classifier
 from lightning_unreliable.models.encoder import takes_token_types
 from lightning_unreliable.models.fine_tuned import PairClassifier, TitleClassifier
 from lightning_unreliable.models.frozen import FrozenClassifier
+from lightning_unreliable.models.transformers_classifier import (
+    INPUT_KEY,
+    TransformersClassifier,
+    is_transformers_model,
+)
 from lightning_unreliable.splits.files import require_unused
 from lightning_unreliable.storage import replacing
+from lightning_unreliable.terminal import some
 
 MODELS: dict[str, type[Classifier]] = {
     model.__name__: model for model in (TitleClassifier, PairClassifier, FrozenClassifier)
 }
 
 
-def load_classifier(path: Path | str) -> Classifier:
-    """The model of a checkpoint, or the best one of a run's folder, in eval mode.
+def load_classifier(path: Path | str, calibration: Path | str | None = None, **options: Any) -> Classifier:
+    """A trained model, in eval mode. Only a frozen model needs its original encoder.
 
-    Only a frozen model needs its original encoder.
+    Args:
+        path: A checkpoint, the folder of a run or of crossval, or a `transformers` classifier's folder or Hub name.
+        calibration: The calibration.json that predict wrote for this model, or its folder.
+        **options: For a `transformers` classifier, those of `TransformersClassifier`.
     """
+    if is_transformers_model(path):
+        classifier: Classifier = TransformersClassifier(str(path), **options)
+    elif options:
+        raise InputError(
+            f"{path} has its own {some(options)}, which only a new fit can change. Leave that out."
+        )
+    else:
+        classifier = _of_checkpoint(path)
+    if calibration:
+        classifier.calibration = read_calibration(calibration, classifier)
+    return classifier.eval()
+
+
+def _of_checkpoint(path: Path | str) -> Classifier:
     checkpoint = read_checkpoint(find_checkpoint(path))
     if (model := MODELS.get(checkpoint[KEY].get("model"))) is None:
         raise InputError(
             f"{path} holds a model of your own class. Open it with that class's load_from_checkpoint."
         )
-    return model(**checkpoint["hyper_parameters"], _checkpoint=checkpoint).eval()
+    return model(**checkpoint["hyper_parameters"], _checkpoint=checkpoint)
 
 
 def export(classifier: Classifier, folder: Path | str) -> None:
@@ -48,6 +73,8 @@ def export(classifier: Classifier, folder: Path | str) -> None:
     require_unused(folder)
     transformer, tokenizer = classifier.network.transformer, classifier.article_tokenizer
     types = ["token_type_ids"] if takes_token_types(transformer) else []
+    if not isinstance(classifier, TransformersClassifier):
+        setattr(transformer.config, INPUT_KEY, "pair" if classifier.pair else "title")
     with replacing(folder) as draft:
         transformer.save_pretrained(draft)
         PreTrainedTokenizerFast(

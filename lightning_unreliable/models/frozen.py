@@ -6,42 +6,61 @@ from pathlib import Path
 from typing import Any, get_args
 
 import numpy as np
+import pyarrow as pa
 import torch
+from scipy import sparse
+from scipy.special import softmax
 from torch import Tensor, nn
 
-from lightning_unreliable.analysis.predictions import site_codes
+from lightning_unreliable.analysis.predictions import predictions_table, site_codes
 from lightning_unreliable.corpus.outlets import outlet_column
-from lightning_unreliable.datamodules.batches import Tokens
+from lightning_unreliable.datamodules.batches import Batch, Tokens
 from lightning_unreliable.datamodules.loader import part_of
 from lightning_unreliable.datamodules.part import Part
 from lightning_unreliable.errors import InputError, option
 from lightning_unreliable.models.classifier import Classifier
 from lightning_unreliable.models.encoder import moved
 from lightning_unreliable.models.frozen_encoder import FrozenEncoder, Pooling
-from lightning_unreliable.models.linear_head import fit_head
+from lightning_unreliable.models.linear_head import BUCKETS, fit_head, hashed_counts, tfidf
+from lightning_unreliable.probes.counts import Input
 from lightning_unreliable.terminal import some
 
-Examples = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
-"""The vectors, labels, sites and weights of the training articles."""
+Examples = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, sparse.csr_array | None]
+"""The vectors, labels, outlets, weights and word counts of the training articles."""
 
 
 class FrozenNetwork(nn.Module):
     """Maps tokens to logits and vectors. Only the head is in its `state_dict`."""
 
-    def __init__(self, encoder: FrozenEncoder, classes: list[str]) -> None:
+    idf: Tensor | None
+    word_weight: Tensor | None
+
+    def __init__(self, encoder: FrozenEncoder, classes: list[str], tfidf: bool = False) -> None:
         super().__init__()
         self.encoder, self.classes = encoder, classes
         self.head = nn.Linear(encoder.width, len(classes))
+        self.register_buffer("idf", torch.zeros(BUCKETS) if tfidf else None)
+        self.register_buffer("word_weight", torch.zeros(BUCKETS, len(classes)) if tfidf else None)
 
     def set_classes(self, classes: list[str]) -> None:
         if len(classes) != len(self.classes):
             self.head = nn.Linear(self.encoder.width, len(classes), device=self.head.weight.device)
+            if self.word_weight is not None:
+                self.word_weight = self.word_weight.new_zeros(BUCKETS, len(classes))
         self.classes = list(classes)
 
-    def forward(self, tokens: Tokens) -> tuple[Tensor, Tensor]:
+    def forward(self, tokens: Tokens, counts: sparse.csr_array | None = None) -> tuple[Tensor, Tensor]:
         vectors = self.encoder(tokens)
         with torch.autocast(vectors.device.type, enabled=False):  # the bias cancels the vectors' large mean
-            return self.head(vectors.to(self.head.weight.dtype)), vectors
+            logits = self.head(vectors.to(self.head.weight.dtype))
+        if self.idf is None or self.word_weight is None:
+            return logits, vectors
+        if counts is None:
+            raise InputError(
+                "With tfidf the model also reads words, which tokens do not hold. Call its predict."
+            )
+        idf, weight = (values.float().cpu().numpy() for values in (self.idf, self.word_weight))
+        return logits + logits.new_tensor(tfidf(counts, idf) @ weight), vectors
 
 
 @dataclass(eq=False, repr=False)
@@ -61,14 +80,16 @@ class FrozenClassifier(Classifier):
     pair: bool = True
     """Whether the body is read after the title, if the corpus has bodies."""
     pooling: Pooling | list[Pooling] = "mean"
-    """An article's vector: the mean over its tokens, its first token (cls), or the mean over its title. A list,
-    such as [mean, cls], joins several."""
+    """An article's vector: the mean over its tokens, its first token (cls), the mean over its title, or its tokens'
+    standard deviation (std). A list, such as [mean, cls], joins several."""
     layer: int | None = None
     """The layer that gives the vectors, from 1, or from the end if negative. The last unless set."""
     c: float | None = 0.01
     """The inverse strength of the head's L2 penalty, as in scikit-learn. null chooses it on held-out training sites."""
     whole_corpus: bool = True
     """Have fit also embed the articles that its split leaves out, so that no other seed or strategy has to."""
+    tfidf: bool = False
+    """Add a head on the TF-IDF of the whole text, with the share that does best on held-out training sites."""
 
     def __post_init__(self) -> None:
         self._poolings = [self.pooling] if isinstance(self.pooling, str) else list(self.pooling)
@@ -103,7 +124,7 @@ class FrozenClassifier(Classifier):
     def training_step(self, batch: Any, batch_idx: int) -> Tensor:
         """`setup` has fitted the head. This one step leads Lightning on to validation and checkpoints."""
         self.trainer.should_stop = True
-        return self(self._read(batch, training=False).tokens)[0].sum() * 0
+        return self._outputs(self._read(batch, training=False))[0].sum() * 0
 
     def configure_optimizers(self) -> Any:
         return torch.optim.SGD(self.parameters(), lr=0)
@@ -113,7 +134,21 @@ class FrozenClassifier(Classifier):
 
     def _new_network(self) -> FrozenNetwork:
         layer = -1 if self.layer is None else self.layer
-        return FrozenNetwork(FrozenEncoder(self._source, self._poolings, layer, self.revision), ["0", "1"])
+        encoder = FrozenEncoder(self._source, self._poolings, layer, self.revision)
+        return FrozenNetwork(encoder, ["0", "1"], self.tfidf)
+
+    def _outputs(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        return self.network(batch.tokens, self._counts(batch))
+
+    def _counts(self, batch: Batch) -> sparse.csr_array | None:
+        if not self.tfidf:
+            return None
+        batch = self.inputs.with_texts(batch)
+        return hashed_counts(pa.table({"title": batch.title, "body": batch.body}), self._input)
+
+    @property
+    def _input(self) -> Input:
+        return "pair" if self.pair else "title"
 
     def _describe_network(self) -> dict[str, Any]:
         network = self.network
@@ -140,8 +175,17 @@ class FrozenClassifier(Classifier):
         train = part_of(loader)
         with self.trainer.precision_plugin.forward_context():
             examples = self._examples_of(train) if train and train.split else self._examples_in(loader)
-        weight, bias = fit_head(*examples, self.c)
-        self.network.head.load_state_dict({"weight": torch.tensor(weight), "bias": torch.tensor(bias)})
+        head = fit_head(*examples, self.c)
+        state = {"head.weight": head.weight.T, "head.bias": head.bias}
+        if self.tfidf:
+            state |= {"idf": head.idf, "word_weight": head.word_weight}
+        self.network.load_state_dict({name: torch.tensor(values) for name, values in state.items()})
+        self.held_out = None
+        if train and train.split and head.held_out is not None:
+            probabilities = softmax(head.held_out, axis=1)
+            self.held_out = predictions_table(
+                train.table(), probabilities, train.classes, train.corpus.outlets
+            )
 
     def _examples_of(self, train: Part) -> Examples:
         assert train.split
@@ -150,7 +194,9 @@ class FrozenClassifier(Classifier):
         others = np.arange(len(train.corpus)) if self.whole_corpus else used
         self._embed(train, np.setdiff1d(others, rows), keep=False)
         outlets = site_codes(outlet_column(train.table(["site"])["site"], train.corpus.outlets))[1]
-        return vectors, train.labels[rows], outlets, self.inputs.weights(train)[rows]
+        texts = self.inputs.tokens(train.corpus).corpus.table
+        counts = hashed_counts(texts, self._input)[rows] if self.tfidf else None
+        return vectors, train.labels[rows], outlets, self.inputs.weights(train)[rows], counts
 
     def _examples_in(self, loader: Any) -> Examples:
         """One pass over a loader of the user's. Under DDP, each process brings its share."""
@@ -159,17 +205,19 @@ class FrozenClassifier(Classifier):
             read = self.inputs(batch, self.network.classes, training=True)
             assert read.tokens
             vectors = self.network.encoder(moved(read.tokens, trainer.strategy.root_device))
-            own.append([values.cpu().numpy() for values in (vectors, read.label, read.site, read.weight)])
+            arrays = [values.cpu().numpy() for values in (vectors, read.label, read.site, read.weight)]
+            own.append([*arrays, self._counts(read)])
         batches = [
             each for rank in range(trainer.world_size) for each in trainer.strategy.broadcast(own, rank)
         ]
-        vectors, labels, sites, weights = map(np.concatenate, zip(*batches, strict=True))
+        *arrays, counts = zip(*batches, strict=True)
+        vectors, labels, sites, weights = map(np.concatenate, arrays)
         if set(labels) != set(range(len(self.network.classes))):
             raise InputError(
                 f"The training articles must have a label each, and hold all of the classes "
                 f"{some(self.network.classes)}. Give the model its class names as classes."
             )
-        return vectors, labels, sites, weights
+        return vectors, labels, sites, weights, sparse.vstack(counts) if self.tfidf else None
 
     def _embed(self, train: Part, rows: np.ndarray, keep: bool) -> np.ndarray:
         """Each process embeds a share of the rows, and gets all vectors: nodes need not share a cache."""

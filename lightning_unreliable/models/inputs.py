@@ -16,6 +16,7 @@ from lightning_unreliable.datamodules.token_cache import CorpusTokens
 from lightning_unreliable.datamodules.tokenizer import ArticleTokenizer
 from lightning_unreliable.debias import DebiasOptions, clean_texts, training_weights, without_house_style
 from lightning_unreliable.errors import InputError, option
+from lightning_unreliable.tables import take_rows
 from lightning_unreliable.terminal import some
 from lightning_unreliable.training_data import TrainingData
 
@@ -68,12 +69,28 @@ class Inputs:
             self._weights = train, weights
         return self._weights[1]
 
-    def of_texts(self, titles: Sequence[str], bodies: Sequence[str], sites: Sequence[str | None]) -> Tokens:
-        if self.options.remove_house_style:
-            known = self.trained_on.sites.domains if self.trained_on.sites else None
-            titles, bodies = clean_texts(titles, bodies, sites, self.trained_on.house_styles, known)
+    def with_texts(self, batch: Batch) -> Batch:
+        """The batch with its titles and bodies, as this model reads them."""
+        if batch.source is None:
+            return batch
+        texts = take_rows(self.tokens(batch.source.corpus).corpus.table.select(["title", "body"]), batch.rows)
+        return replace(batch, **texts.to_pydict())
+
+    def cleaned(
+        self, titles: list[str], bodies: list[str], sites: Sequence[str | None]
+    ) -> tuple[list[str], list[str]]:
+        """The titles and bodies without house style, if the model was trained so."""
+        if not self.options.remove_house_style:
+            return titles, bodies
+        known = self.trained_on.sites.domains if self.trained_on.sites else None
+        return clean_texts(titles, bodies, sites, self.trained_on.house_styles, known)
+
+    def of_texts(self, titles: list[str], bodies: list[str]) -> Batch:
+        """A batch of texts that are already `cleaned`, without labels or sites."""
         ids, types = self.tokenizer.encode(titles, bodies).columns
-        return Tokens.pack(ids.to_numpy(False), types.to_numpy(False), self.tokenizer.pad_id)
+        tokens = Tokens.pack(ids.to_numpy(False), types.to_numpy(False), self.tokenizer.pad_id)
+        unknown, weight = torch.full((len(titles),), NONE), torch.ones(len(titles))
+        return Batch([], unknown, unknown, weight, part="", tokens=tokens, title=titles, body=bodies)
 
     def _of_columns(self, batch: Any, classes: Sequence[str]) -> Batch:
         """What a stock DataLoader makes of articles that are dictionaries."""
@@ -94,11 +111,10 @@ class Inputs:
                 f"The batch has the labels {some(sorted(map(str, unknown)))}, and the model has the classes "
                 f"{some(classes)}. Give the model the class names, in the order of their indices, as classes."
             )
-        return Batch(
+        return replace(
+            self.of_texts(*self.cleaned(titles, bodies, sites)),
             id=[str(id) for id in as_list(batch.get("id", []))],
             label=torch.tensor([indices[label] for label in labels]),
             site=torch.tensor([NONE if site is None else xxh32_intdigest(site.encode()) for site in sites]),
             weight=torch.tensor(as_list(batch.get("weight", [1.0] * size)), dtype=torch.float32),
-            part="",
-            tokens=self.of_texts(titles, bodies, sites),
         )

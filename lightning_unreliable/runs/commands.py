@@ -14,8 +14,11 @@ from lightning_unreliable.checkpoints import read_checkpoint
 from lightning_unreliable.datamodules import SplitDataModule
 from lightning_unreliable.models import Classifier
 from lightning_unreliable.results import METRICS, metrics_table, read_metrics
+from lightning_unreliable.runs.calibrating import add_verdicts, calibrate_fit
 from lightning_unreliable.runs.launch import describe_hardware, hardware
 from lightning_unreliable.runs.lightning_cli import RunCLI
+from lightning_unreliable.runs.predict import finish_predict
+from lightning_unreliable.runs.predict_cli import PredictCLI
 from lightning_unreliable.runs.record import CONFIG
 from lightning_unreliable.splits import HOLDS_OUT_SITES
 from lightning_unreliable.terminal import PROGRAM, printable, short_path
@@ -38,13 +41,19 @@ def resolve(args: list[str] | dict[str, Any]) -> dict[str, Any]:
     return Parsed("fit", args).options
 
 
-def run(command: str, args: list[str] | dict[str, Any], description: str = "", summary: bool = True) -> None:
+def run(
+    command: str,
+    args: list[str] | dict[str, Any],
+    description: str = "",
+    summary: bool = True,
+    calibrate: bool = True,
+) -> None:
     """Run fit, validate, test or predict, from its arguments or from a nested dictionary of options.
 
-    Without `summary` it prints no closing table.
+    Without `summary` it prints no closing table. Without `calibrate`, a fitted model gives no verdicts.
     """
     quieten_libraries()
-    cli = RunCLI(command, args, description)
+    cli = (PredictCLI if command == "predict" else RunCLI)(command, args, description)
     trainer = cli.trainer
     if not trainer.is_global_zero:
         logging.getLogger("lightning_unreliable").setLevel(logging.ERROR)
@@ -57,6 +66,7 @@ def run(command: str, args: list[str] | dict[str, Any], description: str = "", s
             quiet: dict[str, Any] = {"return_predictions" if command == "predict" else "verbose": False}
             path = None if cli.restored else cli.checkpoint_path
             getattr(trainer, command)(cli.model, datamodule=cli.datamodule, ckpt_path=path, **quiet)
+        notes = _judge(cli, calibrate) if trainer.is_global_zero else []
     except Interrupted as stop:
         _finish_interrupted(cli, stop, summary)
         raise
@@ -65,7 +75,7 @@ def run(command: str, args: list[str] | dict[str, Any], description: str = "", s
         raise
     cli.record.finish(failed=False)
     if trainer.is_global_zero and summary:
-        print(printable("\n".join(["", *_report(cli), *cli.record.whereabouts(trainer)])))
+        print(printable("\n".join(["", *_report(cli, notes), *cli.record.whereabouts(trainer)])))
 
 
 def quieten_libraries() -> None:
@@ -137,7 +147,19 @@ def _finish_interrupted(cli: RunCLI, stop: Interrupted, hints: bool) -> None:
         signal.signal(signal.SIGTERM, handler)
 
 
-def _report(cli: RunCLI) -> list[str]:
+def _judge(cli: RunCLI, calibrate: bool) -> list[str]:
+    """Add verdicts to the scored parts, after calibrating a model that was just fitted. Returns lines to print."""
+    data: Any = cli.datamodule
+    if isinstance(cli, PredictCLI):
+        return finish_predict(cli, run_folder(cli.trainer))
+    if cli.command != "fit":
+        add_verdicts(run_folder(cli.trainer), list(data.split.parts), data.corpus, cli.calibration)
+    elif calibrate:
+        return calibrate_fit(cli.model, cli.trainer, data, cli.config_init.best.best_model_path)
+    return []
+
+
+def _report(cli: RunCLI, notes: list[str]) -> list[str]:
     data, folder = cli.datamodule, run_folder(cli.trainer)
     ours = cli.model if isinstance(cli.model, Classifier) else None
     manifest = data.split.manifest if isinstance(data, SplitDataModule) else None
@@ -146,7 +168,8 @@ def _report(cli: RunCLI) -> list[str]:
     lines = [f"{model}: {data.corpus.name}{split}", ""]
     metrics = read_metrics(folder) if (folder / METRICS).exists() else {}
     if any(name.endswith("/accuracy") for name in metrics):
-        lines.append(metrics_table(metrics, manifest))
+        lines += [metrics_table(metrics, manifest), *[""] * (cli.command == "predict")]
+    lines += notes
     if isinstance(data, SplitDataModule):
         lines += _advice(cli, data, metrics)
     trained_on = ours and ours.trained_on and ours.trained_on.split

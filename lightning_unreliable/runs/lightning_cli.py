@@ -1,8 +1,8 @@
 """The LightningCLI of fit, validate, test and predict. It builds the objects, and runs nothing."""
 
 import json
+import re
 import sys
-from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -29,8 +29,7 @@ from lightning_unreliable.checkpoints import (
     read_checkpoint,
     run_of,
 )
-from lightning_unreliable.corpus import Columns
-from lightning_unreliable.datamodules import ArticleDataModule, PredictDataModule, SplitDataModule
+from lightning_unreliable.datamodules import ArticleDataModule, SplitDataModule
 from lightning_unreliable.errors import InputError
 from lightning_unreliable.models import TitleClassifier
 from lightning_unreliable.models.files import MODELS
@@ -48,6 +47,7 @@ from lightning_unreliable.runs.stored import (
 )
 from lightning_unreliable.terminal import PROGRAM
 from lightning_unreliable.tracking import WandbOptions
+from lightning_unreliable.verdicts import Calibration
 
 TRAINER_DEFAULTS = {
     "default_root_dir": "runs",
@@ -99,7 +99,8 @@ class RunCLI(LightningCLI):
         parser.add_argument(
             "--ckpt_path",
             type=str | None,
-            help=f"A checkpoint, or the folder of a run: then its {LAST} to resume, or its {BEST} to score.",
+            help=f"A checkpoint, or the folder of a run: then its {LAST} to resume, or its {BEST} to score. "
+            "predict also takes a transformers classifier.",
         )
         parser.add_argument(
             "--run_dir",
@@ -135,7 +136,9 @@ class RunCLI(LightningCLI):
 
     def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
         args = ["--config", json.dumps(args)] if isinstance(args, dict) else with_shipped_configs(args)
-        self.config = parser.parse_args(args)
+        # Which --model.* options there are depends on the checkpoint, which is not read yet.
+        has_checkpoint = any(arg.startswith("--ckpt_path") for arg in args)
+        self.config = parser.parse_args(_without(args, r"--model\.(?!help).*") if has_checkpoint else args)
         resumable = (
             self.command == "fit" and self.config.run_dir and Path(self.config.run_dir, FOLDER, LAST).exists()
         )
@@ -145,6 +148,9 @@ class RunCLI(LightningCLI):
                     f"{self.command} needs a trained model. Give --ckpt_path the folder that fit printed."
                 )
             return
+        self._start_from(path, parser, args)
+
+    def _start_from(self, path: str, parser: LightningArgumentParser, args: list[str]) -> None:
         self.checkpoint_path = find_checkpoint(path, LAST if self.command == "fit" else BEST)
         self.checkpoint = read_checkpoint(self.checkpoint_path)
         if self.command == "fit" and "optimizer_states" not in self.checkpoint:
@@ -157,7 +163,7 @@ class RunCLI(LightningCLI):
             require_same_training(self._dump(stored), self._dump(self.config), withheld)
         elif "model" not in withheld:
             # A config file's model is the recipe that the run began from. A flag would be a wish to change it.
-            flagged = parser.parse_args(first + _without_configs(args))
+            flagged = parser.parse_args(first + _without(args, "--config|-c"))
             require_same_model(self._dump(stored)["model"], self._dump(flagged)["model"])
             self.config.model = flagged.model
 
@@ -166,11 +172,7 @@ class RunCLI(LightningCLI):
         without_model = self.config.clone()
         without_model.pop("model")
         self.config_init = built = self.parser.instantiate(without_model)
-        self.datamodule = built.data
-        if self.command == "predict":
-            self.datamodule = self._articles_to_predict(built.data)
-        elif self.checkpoint_path:
-            built.data.use_split_of(run_of(self.checkpoint_path))
+        self.datamodule = self._data(built.data)
         self.record = RunRecord(
             self.command, {}, self.datamodule, built.wandb if built.trainer.logger in (None, True) else None
         )
@@ -201,6 +203,10 @@ class RunCLI(LightningCLI):
         else:
             self.model = self.parser.instantiate(Namespace(model=spec)).model
 
+    @property
+    def calibration(self) -> Calibration | None:
+        return self.checkpoint.get(KEY, {}).get("calibration")
+
     def _build_trainer(self, built: Namespace) -> Trainer:
         options = dict(built.trainer)
         dump = EmbeddingDump(**built.embeddings, upload_titles=built.wandb.upload_text)
@@ -219,14 +225,10 @@ class RunCLI(LightningCLI):
         options["precision"] = options["precision"] or default_precision(options["accelerator"])
         return launched_trainer(options)
 
-    def _articles_to_predict(self, parsed: SplitDataModule) -> PredictDataModule:
-        if not parsed.path:
-            raise InputError("predict needs articles. Give their file or folder with --data.path.")
-        columns = (
-            inherited(self.checkpoint, "test")[0].get("data", {}).get("init_args", {}).get("columns", {})
-        )
-        reading = {field.name: getattr(parsed, field.name) for field in fields(ArticleDataModule)}
-        return PredictDataModule(**reading, preferred_columns=Columns(**columns))
+    def _data(self, parsed: SplitDataModule) -> ArticleDataModule:
+        if self.checkpoint_path:
+            parsed.use_split_of(run_of(self.checkpoint_path))
+        return parsed
 
     def _chosen_folder(self) -> Path | None:
         if self.command == "fit" and self.checkpoint_path:
@@ -240,9 +242,11 @@ class RunCLI(LightningCLI):
         return yaml.safe_load(self.parser.dump(config, skip_none=False))
 
 
-def _without_configs(args: list[str]) -> list[str]:
-    configs = {place + step for place, arg in enumerate(args) if arg in ("--config", "-c") for step in (0, 1)}
-    return [arg for place, arg in enumerate(args) if place not in configs]
+def _without(args: list[str], flag: str) -> list[str]:
+    """Leave out the flags that match a pattern, with their values."""
+    found = [place for place, arg in enumerate(args) if re.fullmatch(flag, arg.partition("=")[0])]
+    dropped = {*found, *(place + 1 for place in found if "=" not in args[place])}
+    return [arg for place, arg in enumerate(args) if place not in dropped]
 
 
 def _listed(value: Any) -> list[Any]:

@@ -33,7 +33,7 @@ def stop_on_signals() -> Iterator[list[int]]:
         yield received
 
 
-def run_command(command: str, config: dict[str, Any], log: Path, apart: bool) -> None:
+def run_command(command: str, config: dict[str, Any], log: Path, apart: bool, calibrate: bool = True) -> None:
     """Run a command with its messages in `log`. Its progress bar shows only on a terminal."""
     with log.open("a", encoding="utf-8", buffering=1) as file:
         out = sys.stdout if sys.stdout.isatty() else file
@@ -44,7 +44,7 @@ def run_command(command: str, config: dict[str, Any], log: Path, apart: bool) ->
 
         try:
             with redirect_stdout(out), _logging_to(file):
-                runs.run(command, config, summary=False)
+                runs.run(command, config, summary=False, calibrate=calibrate)
         finally:
             gc.collect()  # a Trainer and its model hold each other, and gigabytes
 

@@ -157,13 +157,16 @@ class Runner:
         run = partial(
             run_command, log=folder.with_suffix(".log"), apart=self.options.isolate or fit.starts_processes
         )
+        keeps_weights = (
+            self.options.keep_checkpoints or cell.fold == "all"
+        )  # that one is fitted for nothing else
         if not record.fitted or (self.plan.missing_transfers(cell) and not _readable(best)):
             record.fitted = False
             if not (_readable(last) and (not best.exists() or _readable(best))):
                 clear(folder)
             record.write(folder)
             wandb = asdict(run_options(self.plan, cell, cell.digest))
-            run("fit", fit.for_cell(cell, study.options.data, wandb, folder))
+            run("fit", fit.for_cell(cell, study.options.data, wandb, folder), calibrate=keeps_weights)
             if read_manifest(folder)["digest"] != study.split(cell).digest:
                 clear(folder)
                 raise InputError("The corpus changed while it was in use. Run the same command again.")
@@ -177,9 +180,7 @@ class Runner:
         for name, target in self.plan.missing_transfers(cell).items():
             clear(target)
             run("predict", fit.for_transfer(study.options.transfer[name], best, target))
-        if (
-            not self.options.keep_checkpoints and cell.fold != "all"
-        ):  # that one is fitted only for its weights
+        if not keeps_weights:
             best.unlink(missing_ok=True)
 
 

@@ -54,10 +54,8 @@ def fit_familiarity(articles: pa.Table, bodies: bool) -> Familiarity:
 
     `articles` has id, title, body and outlet. `bodies` is whether the model reads them.
     """
-    outlets = articles["outlet"]
-    by_outlet = pa.table({"id": articles["id"], "site": outlets})
-    rows = across_sites(site_samples(by_outlet, SAMPLE), SAMPLE)
-    outlet = site_codes(outlets.take(rows))[1]
+    rows = sample_rows(articles)
+    outlet = site_codes(articles["outlet"].take(rows))[1]
     sizes = np.bincount(outlet)
     counts = _count_terms(take_rows(articles.select(["title", "body"]), rows), bodies)
     held_out = np.empty((len(rows), len(counts)))
@@ -70,6 +68,12 @@ def fit_familiarity(articles: pa.Table, bodies: bool) -> Familiarity:
         article_limits=np.diag(np.quantile(held_out, UNLIKE_ARTICLES, axis=0)).tolist(),
         site_limits=np.diag(np.quantile(medians, UNLIKE_SITES, axis=0)).tolist(),
     )
+
+
+def sample_rows(articles: pa.Table) -> np.ndarray:
+    """The rows that `fit_familiarity` reads, from each outlet in turn."""
+    by_outlet = pa.table({"id": articles["id"], "site": articles["outlet"]})
+    return across_sites(site_samples(by_outlet, SAMPLE), SAMPLE)
 
 
 def similarities(articles: pa.Table, familiarity: Familiarity) -> np.ndarray:

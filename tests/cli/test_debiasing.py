@@ -11,6 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from transformers import AutoModel, AutoTokenizer
 
+from lightning_unreliable.models import load_classifier
 from lightning_unreliable.models.frozen_encoder import FrozenEncoder
 from lightning_unreliable.results import read_metrics
 from tests.running import NO_WANDB, Job, assert_same_predictions, run, weights, write_corpus
@@ -26,7 +27,8 @@ def probabilities(folder, part):
 
 @pytest.fixture(scope="module")
 def robust_options(small_corpus, tiny_roberta):
-    return ["--config", "robust.yaml", "--data.path", small_corpus, "--model.encoder", tiny_roberta, *QUICK]
+    model = ["--model.encoder", tiny_roberta, "--model.remove_house_style", "true"]
+    return ["--config", "robust.yaml", "--data.path", small_corpus, *model, *QUICK]
 
 
 @pytest.fixture(scope="module")
@@ -64,7 +66,7 @@ def test_another_seed_and_strategy_embed_nothing(robust, robust_options, tmp_pat
     assert read_metrics(tmp_path)["test/articles"] != read_metrics(robust)["test/articles"]
 
 
-def test_predict_cleans_a_few_raw_articles_as_training_did(robust, small_corpus, tmp_path, capsys):
+def test_predict_cleans_a_few_raw_articles_as_training_did(robust, small_corpus, tmp_path):
     seen = probabilities(robust, "seen")[:3]
     few = pd.read_parquet(small_corpus).query("id in @seen.index").drop(columns="label")
     few.to_parquet(tmp_path / "few.parquet")
@@ -72,9 +74,8 @@ def test_predict_cleans_a_few_raw_articles_as_training_did(robust, small_corpus,
         "predict", tmp_path / "run", "--ckpt_path", robust, "--data.path", tmp_path / "few.parquet", *NO_WANDB
     )
     np.testing.assert_allclose(probabilities(tmp_path / "run", "predict").loc[seen.index], seen, atol=1e-5)
-    printed = capsys.readouterr().out
-    assert "too few articles to say" in printed
-    assert "Calibrated on unseen val sites" in printed
+    ours = load_classifier(robust).predict(few["title"], few["body"], few["site"]).set_axis(few["id"])
+    np.testing.assert_allclose(np.stack(ours["probabilities"][seen.index]), seen, atol=1e-5)
 
 
 def test_two_processes_fit_the_head_of_one(robust, robust_options, tmp_path):

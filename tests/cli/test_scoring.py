@@ -95,7 +95,7 @@ def test_predict_gives_verdicts_on_unlabelled_articles_with_only_the_checkpoint(
     training = json.loads((folder / "manifest.json").read_text())["parts"]["train"]["sites"]
     assert len(sites) == articles.who.nunique()
     assert set(sites.site[sites.in_training.eq(True)]) == set(training)
-    assert f"{len(training)} were in training" in capsys.readouterr().out
+    assert f"were in the training data: {len(training)} of" in capsys.readouterr().out
 
 
 def test_predict_scores_a_new_corpus_whose_labels_name_the_classes(trained, tmp_path):

@@ -8,6 +8,7 @@ from sklearn.metrics import balanced_accuracy_score, f1_score, matthews_corrcoef
 
 from lightning_unreliable import InputError, cross_validate
 from lightning_unreliable.cli import main
+from lightning_unreliable.models import load_classifier
 from lightning_unreliable.results import read_metrics
 from lightning_unreliable.splits import read_manifest
 from lightning_unreliable.study import Results
@@ -80,6 +81,7 @@ def test_the_only_weights_kept_are_fitted_on_all_sites_and_predict_takes_the_fol
     assert read_manifest(finished)["parts"]["train"]["articles"] == 480
     scored = run("predict", tmp_path / "new", "--ckpt_path", finished, "--data.path", corpus_file)
     assert pd.read_parquet(scored / "predict/sites.parquet")["in_training"].all()
+    assert load_classifier(finished).calibration["articles"]["cases"] == 480
 
 
 def test_the_same_command_fits_only_what_is_missing_and_another_is_refused(

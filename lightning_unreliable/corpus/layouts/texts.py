@@ -131,14 +131,17 @@ def _is_table(file: File, wanted: formats.Wanted, reading: Reading) -> bool:
     return is_header or (wanted.by_position and len(cells) > 1)
 
 
+def title_and_body(text: str) -> dict[str, str]:
+    """One article from plain text. Its first line is the title, unless that is too long for one."""
+    title, _, body = text.strip().partition("\n")
+    return {"title": title, "body": body} if len(title) <= TITLE_CHARACTERS else {"title": "", "body": text}
+
+
 def _single(file: File, reading: Reading) -> Iterator[pa.Table]:
-    text = _read(file, reading).strip()
-    title, _, body = text.partition("\n")
-    if len(title) > TITLE_CHARACTERS:
-        title, body = "", text
-    else:
+    article = title_and_body(_read(file, reading))
+    if article["title"]:
         reading.note("the first line of a text file is its title")
-    yield pa.table({"title": [title], "body": [body]})
+    yield pa.Table.from_pylist([article])
 
 
 def _read(file: File, reading: Reading) -> str:
