@@ -59,7 +59,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         encoder, corpus = str(Path(folder, "encoder")), str(Path(folder, "generated.parquet"))
         write_encoder(encoder, options.layers)
-        write_corpus(corpus, 32 * options.steps + 2)
+        write_corpus(corpus, 32 * options.steps + 4)
         for work, batch_size in (("train-titles", 32), ("train-pairs", 8)):
             articles = str(batch_size * options.steps)
             models.main([corpus, work, "--articles", articles, "--encoder", encoder, *others])

@@ -49,7 +49,7 @@ HEADER = (
 class Job:
     articles: pa.Table
     held_out: pa.Table
-    """Two more articles, since `fit` wants parts to score."""
+    """Two more articles of each class, since a given split has a val and a test part."""
     encoder: str
     pair: bool
     precision: str
@@ -84,7 +84,7 @@ class EpochClock(Callback):
 
 
 def train(job):
-    parts = ["train"] * len(job.articles) + ["val", "test"]
+    parts = ["train"] * len(job.articles) + ["val", "test"] * (len(job.held_out) // 2)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "articles.parquet")
         pq.write_table(pa.concat_tables([job.articles, job.held_out]).append_column("part", [parts]), path)
@@ -158,14 +158,16 @@ def measure(contender, job):
 
 
 def compare(work, corpus, options):
-    count = options.articles or WORK[work]
-    rows = np.random.default_rng(0).permutation(len(corpus))[: count + 2]
-    articles = corpus.table.select(["title", "body", "site", "label"]).take(rows)
+    rows, labels = np.random.default_rng(0).permutation(len(corpus)), corpus.table["label"].to_numpy()
+    held_out = [row for label in set(labels) - {None} for row in rows[labels[rows] == label][-2:]]
+    rows = rows[~np.isin(rows, held_out) & np.not_equal(labels[rows], None)][: options.articles or WORK[work]]
+    articles = corpus.table.select(["title", "body", "site", "label"])
+    parts = articles.take(rows), articles.take(held_out)
     context = get_context("forkserver")
-    context.set_forkserver_preload(["benchmarks.models"])
+    context.set_forkserver_preload(["benchmarks.peers", "lightning_unreliable.runs.commands"])
     ours = None
     for name, precision, contender in contenders(work, options):
-        job = Job(articles[:-2], articles[-2:], options.encoder, "pairs" in work, precision, options.rounds)
+        job = Job(*parts, options.encoder, "pairs" in work, precision, options.rounds)
         with ProcessPoolExecutor(1, context) as pool:
             (first, *others), peak = pool.submit(measure, contender, job).result()
         later = statistics.median(others)

@@ -121,7 +121,7 @@ class Scorer(torch.nn.Module):
         return (outputs * attention_mask[..., None]).sum(dim=1) / attention_mask.sum(dim=1, keepdim=True)
 
 
-INPUTS = ("input_ids", "attention_mask")
+INPUTS = ["input_ids", "attention_mask"]
 
 
 def _padded_batches(job):
@@ -144,19 +144,22 @@ def score_with_onnx(job, folder):
     stem = f"{Path(job.encoder).name}-{'pairs' if job.pair else 'titles'}"
     files = {precision: Path(folder, f"{stem}-{precision}.onnx") for precision in ("float32", "int8")}
     batches = _padded_batches(job)
+    inputs = [{name: each.numpy() for name, each in zip(INPUTS, batch, strict=True)} for batch in batches]
     if not files["int8"].exists():
         Path(folder).mkdir(parents=True, exist_ok=True)
-        ids = batches[-1][0][:2, :8]
+        model, ids = Scorer(job), batches[0][0][:2, :8]
         example = ids, torch.ones_like(ids).tril(5)  # with padding, so that the mask is traced
         axes = {name: {0: "articles", 1: "tokens"} for name in INPUTS}
         torch.onnx.export(
-            Scorer(job), example, files["float32"], input_names=INPUTS, dynamic_axes=axes, dynamo=False
+            model, example, files["float32"], input_names=INPUTS, dynamic_axes=axes, dynamo=False
         )
+        (exported,) = onnxruntime.InferenceSession(files["float32"]).run(None, inputs[0])
+        with torch.no_grad():
+            torch.testing.assert_close(torch.tensor(exported), model(*batches[0]), rtol=0, atol=1e-3)
         quantize_dynamic(files["float32"], files["int8"], op_types_to_quantize=["MatMul"])
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = torch.get_num_threads()
     session = onnxruntime.InferenceSession(files[job.precision], options)
-    inputs = [{name: each.numpy() for name, each in zip(INPUTS, batch, strict=True)} for batch in batches]
     return timed_rounds(lambda batch: session.run(None, batch), inputs, job.rounds)
 
 

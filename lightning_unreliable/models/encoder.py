@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from lightning_utilities import apply_to_collection
 from torch import Tensor, nn
 from torch.nn import functional
 from transformers import AutoConfig, AutoModelForSequenceClassification
@@ -189,8 +190,7 @@ def _unwrapped(model: Any) -> Any:
 
 def moved(tokens: Tokens, device: torch.device) -> Tokens:
     """`tokens` on `device`."""
-    fields = vars(tokens).items()
-    return Tokens(**{name: each.to(device) if isinstance(each, Tensor) else each for name, each in fields})  # type: ignore[arg-type]
+    return apply_to_collection(tokens, Tensor, Tensor.to, device)
 
 
 def last_positions(config: Any, tokens: Tokens) -> Tensor:
