@@ -15,8 +15,7 @@ from transformers import AutoConfig, AutoModelForSequenceClassification
 from lightning_unreliable.datamodules.batches import Tokens
 from lightning_unreliable.models import packed as packing
 from lightning_unreliable.models.attention import padded_length
-from lightning_unreliable.models.pretrained import longest_input as longest_input
-from lightning_unreliable.models.pretrained import resolve_revision as resolve_revision
+from lightning_unreliable.models.pretrained import longest_input
 
 
 class Encoder(nn.Module):

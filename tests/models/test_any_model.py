@@ -11,8 +11,9 @@ from torch import nn
 
 from lightning_unreliable.datamodules.batches import Tokens
 from lightning_unreliable.errors import InputError
-from lightning_unreliable.models.encoder import Encoder, resolve_revision, stock_inputs
+from lightning_unreliable.models.encoder import Encoder, stock_inputs
 from lightning_unreliable.models.frozen_encoder import FrozenEncoder
+from lightning_unreliable.models.pretrained import resolve_revision
 
 ARTICLES = [[4, 9, 8, 7, 6, 2], [4, 11, 0, 2], [4, 30, 31, 32, 2]]
 TOKENS = Tokens.pack(ARTICLES, [np.arange(len(ids)) > 2 for ids in ARTICLES], pad_id=0)
