@@ -6,6 +6,7 @@ from typing import Literal
 from lightning_unreliable.analysis.votes import ENOUGH_ARTICLES
 from lightning_unreliable.audit.evidence import Evidence
 from lightning_unreliable.audit.finding import Finding
+from lightning_unreliable.grid import FOLDED
 
 Status = Literal["fine", "concern", "to do", "unknown"]
 
@@ -31,13 +32,20 @@ def checklist(evidence: Evidence, findings: list[Finding]) -> list[Suggestion]:
     stages = {
         "Data collection": {
             "Collect from less biased sources, such as the outlets themselves": judged(
-                "repeated_titles", "repeated_bodies", "length_shortcut", "empty_text", "conflicting_labels"
+                "error_pages",
+                "repeated_titles",
+                "repeated_bodies",
+                "length_shortcut",
+                "empty_text",
+                "conflicting_labels",
             ),
             "Collect from diverse sources and times": judged("concentration", "periods"),
             "Label each article, if possible": _article_labels(by_check["mixed_labels"]),
         },
         "Dataset construction": {
-            "Examine the most salient words for biases": judged("salient_words"),
+            "Examine the most salient words for biases": judged(
+                "class_phrases", "salient_words", "class_formatting"
+            ),
             "Run a bag-of-words baseline to see how severe the bias is": judged("random_label", "site_gap"),
             "Provide parts that share no site and no day": _clean_parts(evidence, by_check),
         },
@@ -73,29 +81,24 @@ def _clean_parts(evidence: Evidence, by_check: dict[str, Finding]) -> tuple[Stat
 
 
 def _held_out(evidence: Evidence) -> tuple[Status, str]:
+    kinds = {FOLDED: "unseen sites", "time": "later days", "site_time": "both at once"}
     scores = [
-        f"{result.accuracy:.0%} on {words}"
-        for strategy, words in (
-            ("site", "unseen sites"),
-            ("time", "later days"),
-            ("site_time", "both at once"),
-        )
-        if (result := evidence.grid.find("logistic", strategy, evidence.inputs[-1]))
+        f"{evidence.result(name)} on {words}" for name, words in kinds.items() if not evidence.lack(name)
     ]
     if not scores:
-        return "unknown", "The corpus could be split neither by site nor by time."
-    return "to do", f"The probe sets the bar: {', '.join(scores)}."
+        return "unknown", "The corpus supports neither a split by site nor one by time."
+    return "to do", f"TF-IDF sets the bar: {', '.join(scores)}."
 
 
 def _small_sites(evidence: Evidence) -> tuple[Status, str]:
-    result = evidence.grid.find("logistic", "site", evidence.inputs[-1])
-    if not result:
-        return "unknown", "The corpus could not be split by site."
-    sizes = evidence.site_labels.sum(axis=1)
+    if lack := evidence.lack(FOLDED):
+        return "unknown", lack
+    result, sizes = evidence.result(FOLDED), evidence.site_labels.sum(axis=1)
     words = (
         f"{(sizes < ENOUGH_ARTICLES).sum():,} of {len(sizes):,} sites have under {ENOUGH_ARTICLES} articles. "
-        f"The probe's vote is right for {result.mean('test/site_accuracy'):.0%} of unseen sites"
+        f"The majority of TF-IDF's predictions is right for {result.mean('test/site_accuracy'):.0%} of "
+        f"{result.size().sites:,} unseen sites"
     )
     large = result.mean(f"test/site_accuracy_{ENOUGH_ARTICLES}plus")
-    more = "" if large is None else f", and for {large:.0%} of those where {ENOUGH_ARTICLES} or more vote"
+    more = "" if large is None else f", and for {large:.0%} of those with {ENOUGH_ARTICLES} articles or more"
     return "to do", f"{words}{more}."

@@ -1,31 +1,35 @@
 """What the checks share. Each piece is computed once, when a check first asks for it."""
 
-import json
 import logging
-import shlex
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from os import PathLike
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 
-from lightning_unreliable.audit.finding import excerpt
+from lightning_unreliable.audit.commands import changed_flags, command_line
+from lightning_unreliable.audit.finding import counted, excerpt
 from lightning_unreliable.audit.options import AuditOptions
+from lightning_unreliable.audit.scores import Result, run_all
 from lightning_unreliable.corpus import Corpus, read_corpus
-from lightning_unreliable.errors import InputError
-from lightning_unreliable.probes import Grid, Input, ProbeResult, Probes, run_grid
+from lightning_unreliable.errors import InputError, option
+from lightning_unreliable.grid import FOLDED
+from lightning_unreliable.probes import Input, Probes
 from lightning_unreliable.probes.salience import SalientWord, salient_words
-from lightning_unreliable.splits import STRATEGIES, options_for, split_corpus
+from lightning_unreliable.splits import HOLDS_OUT_SITES, options_for, small_share_warning
 from lightning_unreliable.tables import take_rows
 from lightning_unreliable.text.copies import copy_groups
+from lightning_unreliable.text.giveaways import ClassSample
+from lightning_unreliable.text.junk import NOTEWORTHY_SHARE, find_junk, text_keys
 from lightning_unreliable.text.sampling import shuffled_rows
 
 log = logging.getLogger(__name__)
+
+LEAST_TEST_ARTICLES = 20
+LEAST_OUTLETS = 3
+DOMINANT_SHARE = 2 / 3
 
 
 @dataclass(frozen=True)
@@ -38,16 +42,27 @@ class Evidence:
     @cached_property
     def frame(self) -> pd.DataFrame:
         """Every column but the text, indexed by row and in the order of the ids, so that ties fall alike."""
-        table = self.corpus.table.drop_columns(["title", "body"])
-        return table.to_pandas(date_as_object=False).sort_values("id")
+        frame = self.corpus.table.drop_columns(["title", "body"]).to_pandas(date_as_object=False)
+        return frame.assign(outlet=frame.site.map(self.corpus.outlets)).sort_values("id")
 
     @cached_property
     def site_labels(self) -> pd.DataFrame:
         """Articles by site (rows, the largest first) and class."""
         counts = self.frame.groupby(["site", "label"]).size().unstack(fill_value=0)
         if counts.empty:
-            raise InputError("No article has a site. Name the column of sites with --data.columns.site.")
+            raise InputError(
+                f"No article has a site. Name the column of sites with {option('columns.site')}."
+            )
         return counts.loc[counts.sum(axis=1).sort_values(ascending=False, kind="stable").index]
+
+    @cached_property
+    def outlet_shares(self) -> dict[str, pd.Series]:
+        """For each class, the share that each outlet has in its articles with a site, the largest first."""
+        counts = self.site_labels.groupby(self.corpus.outlets).sum()
+        return {
+            label: own[own > 0].sort_values(ascending=False, kind="stable") / own.sum()
+            for label, own in counts.items()
+        }
 
     @property
     def purity(self) -> float:
@@ -66,9 +81,26 @@ class Evidence:
         )
 
     def originals(self, corpus: Corpus) -> np.ndarray:
-        """One row from each group of copies, since a story that is printed twice is no house style."""
+        """One row from each group of copies, in a random order. A story printed twice is no habit."""
         order = shuffled_rows(corpus.table)
-        return order[np.unique(copy_groups(corpus, self.options.copy_threshold)[order], return_index=True)[1]]
+        first = np.unique(copy_groups(corpus, self.options.copy_threshold)[order], return_index=True)[1]
+        return order[np.sort(first)]
+
+    @cached_property
+    def text_keys(self) -> pd.DataFrame:
+        return text_keys(self.corpus.table)
+
+    @cached_property
+    def junk(self) -> np.ndarray:
+        """The kind of junk that each row is, or ""."""
+        return find_junk(self.corpus.table)
+
+    @cached_property
+    def class_sample(self) -> ClassSample:
+        if len(self.corpus.classes) < 2:
+            raise InputError("It takes two classes to find what tells them apart.")
+        rows = self.originals(self.corpus)
+        return ClassSample(self.corpus.table, rows[self.junk[rows] == ""])
 
     @cached_property
     def probes(self) -> Probes:
@@ -77,8 +109,10 @@ class Evidence:
         if len(corpus) <= size:
             return Probes(corpus)
         log.info("The probes run on a random sample of %s articles (--probe_articles):", f"{size:,}")
-        sample = read_corpus(take_rows(corpus.table, np.sort(shuffled_rows(corpus.table, seed=1)[:size])))
-        return Probes(replace(sample, name=corpus.name, ambiguous_date=corpus.ambiguous_date))
+        rows = np.sort(shuffled_rows(corpus.table, seed=1)[:size])
+        sample = read_corpus(take_rows(corpus.table, rows), outlets=corpus.outlet_choices or None)
+        kept = {name: getattr(corpus, name) for name in ("name", "ambiguous_date", "domains")}
+        return Probes(replace(sample, **kept))
 
     @cached_property
     def inputs(self) -> list[Input]:
@@ -88,26 +122,51 @@ class Evidence:
         return [input for input, name in columns.items() if pc.max(pc.binary_length(table[name])).as_py()]
 
     @cached_property
-    def grid(self) -> Grid:
-        strategies = [name for name in STRATEGIES if name != "given" or "part" in self.frame]
-        baselines = ["majority", "site_lookup"][: 1 + self.frame.site.notna().any()]
-        return self._run(strategies, self.inputs, baselines)
+    def _grid(self) -> tuple[dict[tuple[str, str], Result], dict[str, str]]:
+        return run_all(self.probes, self.inputs, self.options)
 
-    @cached_property
-    def shortcuts(self) -> Grid:
-        """The probes that should find nothing."""
-        dated = self.frame.date.notna().any() and not self.corpus.ambiguous_date
-        return self._run(["random", "site"], [], ["date", "length"] if dated else ["length"])
+    @property
+    def results(self) -> dict[tuple[str, str], Result]:
+        """By model and strategy."""
+        return self._grid[0]
 
-    def _run(self, strategies: list[str], inputs: list[Input], baselines: list[str]) -> Grid:
-        # No val part is drawn from a given train part: nothing is tuned.
-        has_val = "part" in self.frame and (self.frame.part == "val").any()
-        options = self.options if has_val else replace(self.options, val_share=0)
-        return run_grid(self.probes, strategies, range(options.seeds), inputs, baselines, options)
+    @property
+    def refused(self) -> dict[str, str]:
+        return self._grid[1]
 
-    def logistic(self, strategy: str) -> ProbeResult:
-        """The probe on the fullest input."""
-        return self.grid.require("logistic", strategy, self.inputs[-1])
+    def result(self, strategy: str, model: str | None = None) -> Result:
+        """That of TF-IDF on the fullest input, unless a model is named. Without one, `InputError` says why."""
+        if found := self.results.get((model or self.inputs[-1], strategy)):
+            return found
+        raise InputError(self.refused.get(strategy, f"The {strategy} split has no test part."))
+
+    def lack(self, strategy: str) -> str | None:
+        """What the corpus lacks for a strategy's score to speak for it, or None."""
+        try:
+            lack = self._too_few_outlets() if strategy in HOLDS_OUT_SITES else None
+            result = None if lack else self.result(strategy)
+        except InputError as error:
+            return str(error)
+        if result and (size := result.size().articles) < LEAST_TEST_ARTICLES:
+            return f"The {strategy} split has only {counted(size, 'test article')}. Add articles."
+        # A random split drops articles only to even out the classes, and is still a fair sample of each.
+        if result and strategy not in ("random", "random_label"):
+            return small_share_warning(result.manifest)
+        return lack
+
+    def _too_few_outlets(self) -> str | None:
+        if (without := self.frame.site.isna().mean()) > 0.5 and len(self.site_labels):
+            return f"{without:.0%} of the articles have no site. Name a fuller {option('columns.site')}."
+        for label, shares in self.outlet_shares.items():
+            if len(shares) < LEAST_OUTLETS:
+                sites = counted(len(shares), "site")
+                return f"The class {label} comes from {sites}, and needs {LEAST_OUTLETS} or more."
+            if shares.iloc[0] >= DOMINANT_SHARE:
+                return (
+                    f"One site, {shares.index[0]}, wrote {shares.iloc[0]:.0%} of the class {label}, so a score "
+                    "would speak for that site alone. Add sites, or cap each one with clean --max_per_site."
+                )
+        return None
 
     @cached_property
     def salient(self) -> dict[Input, dict[str, dict[str, list[SalientWord]]]]:
@@ -122,35 +181,24 @@ class Evidence:
         """The start of the first of these columns that is not empty."""
         return excerpt(next(filter(None, (self.corpus.table[name][row].as_py() for name in columns)), ""))
 
+    def clean_command(self, *more: str) -> str:
+        threshold = changed_flags(AuditOptions(copy_threshold=self.options.copy_threshold), AuditOptions())
+        return command_line("clean", *self.source, *threshold, *more, "--out", "cleaned")
+
     def split_command(self, *strategies: str) -> str | None:
-        """The command that writes a split by the first of these strategies that the corpus allows."""
-        return next(filter(None, map(self._split_commands.get, strategies)), None)
+        """The command that writes a split by the first of these strategies that the corpus supports.
 
-    @cached_property
-    def _split_commands(self) -> dict[str, str]:
-        commands, usual = {}, vars(AuditOptions())
-        for strategy in ("site_time", "site", "time"):
-            options = options_for(strategy, self.options)
-            with suppress(InputError):
-                split_corpus(self.corpus, strategy, options=options)
-                chosen = flags({name: value for name, value in vars(options).items() if value != usual[name]})
-                words = ["split", *self.source, *chosen, "--strategy", strategy, "--out", f"{strategy}_split"]
-                commands[strategy] = f"lightning-unreliable {shlex.join(words)}"
-        return commands
+        A split keeps junk, so a corpus that has much of it is first cleaned. That writes folds too.
+        """
+        if not (strategy := next((own for own in strategies if not self.lack(own)), None)):
+            return None
+        if (self.junk != "").mean() > NOTEWORTHY_SHARE:
+            return self.clean_command()
+        chosen = changed_flags(options_for(strategy, self.options), options_for(strategy, AuditOptions()))
+        return command_line(
+            "split", *self.source, *chosen, "--strategy", strategy, "--out", f"{strategy}_split"
+        )
 
-
-def flags(options: Mapping[str, Any], prefix: str = "--") -> list[str]:
-    """Options as a command line spells them.
-
-    >>> flags({"columns": {"site": "outlet", "id": None}, "label_map": {1: "fake"}}, "--data.")
-    ['--data.columns.site', 'outlet', '--data.label_map', '{"1": "fake"}']
-    """
-    words = []
-    for name, value in options.items():
-        if name == "columns" and value:
-            words += flags(value if isinstance(value, Mapping) else vars(value), f"{prefix}columns.")
-        elif isinstance(value, str | PathLike):
-            words += [f"{prefix}{name}", str(value)]
-        elif value is not None:
-            words += [f"{prefix}{name}", json.dumps(value, ensure_ascii=False, default=str)]
-    return words
+    @property
+    def site_split_command(self) -> str | None:
+        return self.split_command("site", FOLDED)

@@ -14,8 +14,8 @@ class AuditOptions(SplitOptions):
     copy_threshold: float = DEFAULT_THRESHOLD
     """The similarity from which two articles are copies. Near copies count unless this is 1.0."""
 
-    seeds: int = 5
-    """How many seeds each probe is run with, counting from 0."""
+    seeds: int = 3
+    """How many seeds each probe is run with, counting from 0. The folds of site_fold are dealt once."""
 
     probe_articles: int = 50_000
     """The probes of a larger corpus run on a random sample of this many articles."""
@@ -29,8 +29,12 @@ class AuditOptions(SplitOptions):
             value = getattr(self, name)
             if value < least or value > (most or value):
                 bounds = f"from {least} to {most}" if most else f"{least} or more"
-                raise InputError(f"--{name} must be {bounds}, not {value}.")
+                raise InputError(f"{name} (--{name}) must be {bounds}, not {value}.")
         if self.val_share is not None:
-            raise InputError("An audit leaves a given split as it is. Remove --val_share.")
+            raise InputError(
+                "An audit tunes nothing, so it draws no val part. Remove val_share (--val_share)."
+            )
+        if self.fold is not None:
+            raise InputError("An audit tests every fold. Remove fold (--fold).")
         for strategy in STRATEGIES:
             resolve_options(strategy, options=options_for(strategy, self))

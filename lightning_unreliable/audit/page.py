@@ -1,61 +1,121 @@
 """An audit as an HTML page."""
 
+import math
 from typing import Any
 
 from lightning_unreliable.audit.finding import counted
-from lightning_unreliable.audit.result import Audit, accuracy_cell
-from lightning_unreliable.probes import ProbeResult
+from lightning_unreliable.audit.growth import Growth
+from lightning_unreliable.audit.result import STRATEGY_NAMES, Audit
+from lightning_unreliable.audit.scores import Result, size_in_words
+from lightning_unreliable.grid import FOLDED
 from lightning_unreliable.report import render
+from lightning_unreliable.report.sections import Bar, Bars, Block
+from lightning_unreliable.report.tables import Table, value
 
-# strategy: (name, what it tests on, whether that is new to the model)
-_STRATEGIES = {
-    "given": ("The given split", "as it came with the corpus", "neutral"),
-    "random": ("Random split", "sites and days seen in training", "leaky"),
-    "time": ("Later days", "sites may be seen in training", "leaky"),
-    "site": ("Unseen sites", "no site is in training", "honest"),
-    "site_time": ("Unseen sites, later days", "the paper's recommendation", "honest"),
-}
+_TONES = {"given": "neutral", "random": "leaky", "time": "leaky", FOLDED: "honest", "site_time": "honest"}
 
 
 def audit_page(audit: Audit) -> str:
+    growth = audit.growth if isinstance(audit.growth, Growth) else None
     return render(
         "audit/page.html",
         audit=audit,
         corpus=audit.corpus,
         counted=counted,
-        accuracy_bars=[
-            _bar(result, *words)
-            for strategy, words in _STRATEGIES.items()
-            if (result := audit.best(strategy))
-        ],
-        shortcut_bars=_shortcut_bars(audit),
-        probe_rows=[
-            [name, *(accuracy_cell(row.get(strategy)) for strategy in audit.strategies)]
-            for name, row in audit.probe_table().items()
-        ],
-        vote_rows=_vote_rows(audit),
+        scores=[block for block in _scores(audit) if block],
+        strategy_names=STRATEGY_NAMES,
+        plot=growth and _plot(growth),
     )
 
 
-def _bar(result: ProbeResult, label: str, note: str, tone: str = "neutral") -> dict[str, Any]:
-    measured = {"value": result.accuracy, "points": result.values(), "chance": result.chance}
-    return {"label": label, "note": note, "tone": tone, **measured}
-
-
-def _shortcut_bars(audit: Audit) -> list[dict[str, Any]]:
-    probes = [
-        (audit.grid.find("site_lookup", "random"), "The site alone", "its usual label in training"),
-        (audit.best("random_label"), "Made-up labels", "shuffled between the sites"),
-        (audit.shortcuts.find("date", "random"), "The date alone", "no text is read"),
-        (audit.shortcuts.find("length", "random"), "The length alone", "of title and body"),
+def _scores(audit: Audit) -> list[Block]:
+    by_split = [
+        _bar(result, STRATEGY_NAMES[strategy], tone)
+        for strategy, tone in _TONES.items()
+        if (result := audit.supported(strategy))
     ]
-    return [_bar(result, label, note) for result, label, note in probes if result]
-
-
-def _vote_rows(audit: Audit) -> list[list[str]]:
-    metrics = ("val/accuracy", "test/accuracy", "seen/accuracy", "test/site_accuracy")
+    blind = {
+        "the site alone": audit.results.get(("site_lookup", "random")),
+        "labels shuffled between sites": audit.supported("random_label"),
+        "the date alone": audit.results.get(("date", "random")),
+        "the length alone": audit.results.get(("length", "random")),
+    }
     return [
-        [name, *(accuracy_cell(row["site"], metric) for metric in (*metrics, "test/site_majority_baseline"))]
-        for name, row in audit.probe_table().items()
-        if "site" in row and row["site"].model == "logistic"
+        Bars(
+            "Test accuracy by split.",
+            "The line on a bar is its 95% interval, and the dashed line is chance. In orange splits, the test "
+            "sites can be in training. In blue ones they are not.",
+            by_split,
+        ),
+        Bars(
+            "Accuracy without judging the article.",
+            "On a random split. Whatever passes the dashed line is open to any model as a shortcut.",
+            [_bar(result, label) for label, result in blind.items() if result and audit.supported("random")],
+        ),
+        audit.accuracy_table,
+        audit.table(
+            "baselines",
+            "Test accuracy without reading the words.",
+            "site_lookup",
+            "date",
+            "length",
+            "majority",
+        ),
+        _vote_table(audit),
     ]
+
+
+def _bar(result: Result, label: str, tone: Any = "neutral") -> Bar:
+    score, note = result.accuracy, size_in_words(result.size())
+    return Bar(label.capitalize(), note, score.mean, tone, result.chance, low=score.low, high=score.high)
+
+
+def _vote_table(audit: Audit) -> Table:
+    rows: list[Any] = []
+    if result := audit.supported(FOLDED):
+        for words, part, metric in (
+            ("articles of unseen sites", "test", None),
+            ("new articles of the training sites", "seen", None),
+            ("unseen sites, each by the majority of its articles", "test", "site_accuracy"),
+        ):
+            if found := result.grid.accuracy(result.model, FOLDED, part, metric):
+                rows.append(
+                    [words, f"{result.mean(f'{part}/articles'):,.0f}", f"{found.sites:,}", value(found)]
+                )
+    caption = "The same models, in percent with the 95% interval. For articles, each class counts equally."
+    return Table(
+        "folds",
+        "The cross-validation in detail.",
+        caption,
+        ["scored on", "articles", "outlets", "accuracy"],
+        rows,
+    )
+
+
+def _plot(growth: Growth) -> dict[str, Any]:
+    """The points and the ticks of the curve, as shares of the plot's width and height."""
+    points = [*growth.curve, *filter(None, [growth.larger])]
+    ends = [
+        end
+        for point in points
+        for end in (point.accuracy.low, point.accuracy.mean, point.accuracy.high)
+        if end is not None
+    ]
+    bottom, top = math.floor(10 * min(ends)), math.floor(10 * max(ends)) + 1
+
+    def height(share: float | None) -> float:
+        return (10 * (share or 0) - bottom) / (top - bottom)
+
+    places = {point.sites: (n + 0.5) / len(growth.curve) for n, point in enumerate(growth.curve)}
+    return {
+        "ticks": {f"{10 * tenth}%": height(tenth / 10) for tenth in range(bottom, top + 1)},
+        "points": [
+            {
+                "point": point,
+                "x": places[point.sites] + 0.06 * (point is growth.larger),
+                "larger": point is growth.larger,
+            }
+            | {name: height(getattr(point.accuracy, name)) for name in ("low", "mean", "high")}
+            for point in points
+        ],
+    }

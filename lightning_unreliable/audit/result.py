@@ -9,22 +9,27 @@ import pyarrow as pa
 
 from lightning_unreliable import __version__
 from lightning_unreliable.audit.checklist import Suggestion
-from lightning_unreliable.audit.finding import Finding, counted
+from lightning_unreliable.audit.finding import Finding
+from lightning_unreliable.audit.growth import Growth
 from lightning_unreliable.audit.options import AuditOptions
-from lightning_unreliable.probes import Grid, Input, ProbeResult
+from lightning_unreliable.audit.scores import PROBE_NAMES, SHORTCUTS, Result, size_in_words
+from lightning_unreliable.grid import FOLDED
+from lightning_unreliable.probes import Input
 from lightning_unreliable.probes.salience import SalientWord
+from lightning_unreliable.report.tables import Table, value
 from lightning_unreliable.storage import VERSION_KEY
-from lightning_unreliable.terminal import aligned, printable
+from lightning_unreliable.terminal import printable
 
 FORMAT_VERSION = 1
 
-PROBE_NAMES = {
-    ("logistic", "pair"): "words of title and body",
-    ("logistic", "title"): "words of the title",
-    ("site_lookup", None): "the site alone",
-    ("date", None): "the date alone",
-    ("length", None): "the length alone",
-    ("majority", None): "majority class",
+STRATEGY_NAMES = {
+    "given": "the given split",
+    "random": "random split",
+    "time": "later days",
+    FOLDED: "unseen sites, all folds",
+    "site": "unseen sites, one split",
+    "site_time": "unseen sites, later days",
+    "random_label": "made-up labels",
 }
 
 
@@ -32,9 +37,14 @@ PROBE_NAMES = {
 class Audit:
     corpus: dict[str, Any]
     options: AuditOptions
-    grid: Grid
-    shortcuts: Grid
-    """The probes on the date alone and the length alone."""
+    results: dict[tuple[str, str], Result]
+    """By model (see `PROBE_NAMES`) and strategy."""
+    refused: dict[str, str]
+    """Why a strategy has no results, or lacks some."""
+    lacks: dict[str, str]
+    """For each strategy that the corpus cannot support, what it lacks. Such a score is never put forward."""
+    growth: Growth | str
+    """Whether more sites or more articles would help, or why that could not be measured."""
     salient: dict[Input, dict[str, dict[str, list[SalientWord]]]]
     """By input, measure and class."""
     checks: list[Finding]
@@ -44,7 +54,9 @@ class Audit:
     checklist: list[Suggestion]
     sampling: list[str]
     command: str | None
-    """Writes the cleanest split that the corpus allows."""
+    """Writes the cleanest split that the corpus supports."""
+    clean_command: str | None
+    """Writes the corpus without the faults that can be mended, if there are any."""
 
     @property
     def findings(self) -> list[Finding]:
@@ -56,36 +68,66 @@ class Audit:
         by_class = next(iter(self.salient.values()), {}).get("weight", {})
         return {label: [word.word for word in words] for label, words in by_class.items()}
 
+    def best(self, strategy: str) -> Result | None:
+        """TF-IDF on the fullest input that the corpus has."""
+        return self.results.get(("pair", strategy)) or self.results.get(("title", strategy))
+
+    def supported(self, strategy: str) -> Result | None:
+        return None if strategy in self.lacks else self.best(strategy)
+
     @property
-    def strategies(self) -> list[str]:
-        return list(dict.fromkeys(result.strategy for result in self.grid.results))
+    def headline(self) -> str:
+        """The main result in a sentence or two. `notes` has the articles and sites behind it."""
+        if not (random := self.supported("random")):
+            return f"No accuracy could be measured. {self.lacks['random']}"
+        unseen, later = self.supported(FOLDED), self.supported("time")
+        words = f"{PROBE_NAMES[random.model]} scores {random.accuracy.mean:.0%} on a random split"
+        if unseen:
+            words += f" and {unseen.accuracy.mean:.0%} on unseen sites"
+        elif later:
+            words += f" and {later.accuracy.mean:.0%} on later days"
+        if lookup := self.results.get(("site_lookup", "random")):
+            words += f". Knowing only the site gives {lookup.accuracy.mean:.0%}"
+        return f"{words}." if unseen else f"{words}. Accuracy on unseen sites cannot be measured."
 
-    def best(self, strategy: str) -> ProbeResult | None:
-        """The logistic probe on the fullest input that the corpus has."""
-        return self.grid.find("logistic", strategy, "pair") or self.grid.find("logistic", strategy, "title")
+    verdict = headline  # its name in audit.json
 
     @property
-    def verdict(self) -> str:
-        if not (random := self.best("random")):
-            return f"No probe could run. {self.grid.refused.get('random', '')}".strip()
-        site, time, lookup = self.best("site"), self.best("time"), self.grid.find("site_lookup", "random")
-        verdict = f"{random.accuracy:.0%} on a random split"
-        if site:
-            verdict += f", {site.accuracy:.0%} on unseen sites"
-        elif time:
-            verdict += f", {time.accuracy:.0%} on later days"
-        if lookup:
-            verdict += f"; knowing only the site gives {lookup.accuracy:.0%}"
-        return f"{verdict}." if site else f"{verdict}. Accuracy on unseen sites could not be measured."
+    def notes(self) -> list[str]:
+        if not (random := self.supported("random")):
+            return []
+        unseen, later = self.supported(FOLDED), self.supported("time")
+        notes = [f"The random split has {size_in_words(random.size())}, and chance is {random.chance:.0%}."]
+        if unseen:
+            notes.append(f"Unseen sites are cross-validated, on {size_in_words(unseen.size())}.")
+        elif later:
+            notes.append(f"Later days have {size_in_words(later.size())}.")
+        return notes if unseen else [*notes, self.lacks[FOLDED]]
 
-    def probe_table(self) -> dict[str, dict[str, ProbeResult]]:
-        """The results by the probe's name and by strategy."""
-        results = [*self.grid.results, *self.shortcuts.results]
-        rows = {
-            name: {result.strategy: result for result in results if (result.model, result.input) == key}
-            for key, name in PROBE_NAMES.items()
-        }
-        return {name: row for name, row in rows.items() if row}
+    def table(self, name: str, title: str, *models: str) -> Table:
+        """Some probes' accuracies under each strategy, with the size of its parts."""
+        present = [model for model in models if any(model == own for own, _ in self.results)]
+        rows = [
+            [
+                words + " *" * (strategy in self.lacks),
+                *(f"{size:,}" if size else "-" for size in (best.size("train").articles, *best.size())),
+                *(
+                    value(own.accuracy) if (own := self.results.get((model, strategy))) else "-"
+                    for model in present
+                ),
+            ]
+            for strategy, words in STRATEGY_NAMES.items()
+            if (best := self.best(strategy))
+        ]
+        caption = "In percent: the mean, the standard deviation over seeds, and the 95% interval."
+        if any(str(row[0]).endswith("*") for row in rows):
+            caption += " * The corpus cannot support this split, so its score says little."
+        heading = ["tested on", "train", "test", "test sites", *map(PROBE_NAMES.__getitem__, present)]
+        return Table(name, title, caption, heading, rows)
+
+    @property
+    def accuracy_table(self) -> Table:
+        return self.table("accuracy", "Test accuracy of a bag-of-words model.", "pair", "title")
 
     def without_text(self) -> "Audit":
         """The same with no quotation from any article. Single words remain."""
@@ -96,14 +138,17 @@ class Audit:
         return {
             VERSION_KEY: FORMAT_VERSION,
             "version": __version__,
-            "verdict": self.verdict,
+            "verdict": self.headline,
+            "notes": self.notes,
             "findings": [finding.as_json() for finding in self.findings],
             "passed": [finding.as_json() for finding in self.checks if finding.severity == "passed"],
             "skipped": {f.check: f.summary for f in self.checks if f.severity == "skipped"},
             "salient_words": self.salient_words,
-            "probes": [result.as_json() for result in self.grid.results],
-            "shortcut_probes": [result.as_json() for result in self.shortcuts.results],
-            "refused_strategies": self.grid.refused,
+            "probes": [own.as_json() for own in self.results.values() if own.model not in SHORTCUTS],
+            "shortcut_probes": [own.as_json() for own in self.results.values() if own.model in SHORTCUTS],
+            "refused_strategies": self.refused,
+            "unsupported_strategies": self.lacks,
+            "growth": self.growth.as_json() if isinstance(self.growth, Growth) else None,
             "salience": [
                 {"input": input, "by": measure, "label": label} | asdict(word)
                 for input, measures in self.salient.items()
@@ -116,19 +161,15 @@ class Audit:
             "options": asdict(self.options),
             "sampling": self.sampling,
             "command": self.command,
+            "clean_command": self.clean_command,
         }
 
     def __repr__(self) -> str:
-        """The verdict, the probes and the findings, for a terminal."""
+        """The headline, the probes and the findings, for a terminal."""
         name = self.corpus["name"] + (" (synthetic)" if self.corpus["synthetic"] else "")
-        lines = [textwrap.fill(f"{name}: {self.verdict}", 100)]
-        if table := self.probe_table():
-            rows = [
-                [name, *(accuracy_cell(row.get(strategy)) for strategy in self.strategies)]
-                for name, row in table.items()
-            ]
-            heading = f"test accuracy, % (sd), {counted(self.options.seeds, 'seed')}"
-            lines += ["", aligned([[heading, *self.strategies], *rows])]
+        lines = [textwrap.fill(" ".join([f"{name}:", self.headline, *self.notes]), 100)]
+        if table := self.accuracy_table:
+            lines += ["", table.text(), textwrap.fill(table.caption, 100)]
         lines.append("")
         lines += [
             _entry(finding.severity, f"{finding.title}. {finding.message}") for finding in self.findings
@@ -140,8 +181,12 @@ class Audit:
         lines += [_entry("skipped", f"{', '.join(checks)}: {reason}") for reason, checks in skipped.items()]
         if passed := [finding.check for finding in self.checks if finding.severity == "passed"]:
             lines.append(_entry("passed", ", ".join(passed)))
-        if self.command:
-            lines += ["", "To write a clean split:", f"  {self.command}"]
+        if isinstance(self.growth, Growth):
+            lines += ["", textwrap.fill(str(self.growth), 100)]
+        if self.clean_command:
+            lines += ["", "To write a cleaned corpus:", f"  {self.clean_command}"]
+        if self.command not in (None, self.clean_command):
+            lines += ["", "To write the cleanest split that the corpus supports:", f"  {self.command}"]
         return printable("\n".join(lines))
 
 
@@ -149,10 +194,3 @@ def _entry(outcome: str, text: str) -> str:
     return textwrap.fill(
         text, 100, initial_indent=outcome.ljust(10), subsequent_indent=" " * 10, break_on_hyphens=False
     )
-
-
-def accuracy_cell(result: ProbeResult | None, metric: str = "test/accuracy") -> str:
-    """A metric in percent, as mean (sd) over the seeds."""
-    if not result or (mean := result.mean(metric)) is None:
-        return "-"
-    return f"{100 * mean:.1f}" + (f" ({100 * result.sd(metric):.1f})" if len(result.runs) > 1 else "")

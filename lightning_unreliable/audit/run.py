@@ -9,18 +9,22 @@ import pyarrow as pa
 
 from lightning_unreliable.audit.checklist import checklist
 from lightning_unreliable.audit.checks import run_checks
-from lightning_unreliable.audit.evidence import Evidence, flags
+from lightning_unreliable.audit.commands import source_words
+from lightning_unreliable.audit.evidence import Evidence
 from lightning_unreliable.audit.finding import Finding
+from lightning_unreliable.audit.growth import Growth, measure_growth
 from lightning_unreliable.audit.options import AuditOptions
 from lightning_unreliable.audit.overview import overview
 from lightning_unreliable.audit.page import audit_page
-from lightning_unreliable.audit.result import Audit
+from lightning_unreliable.audit.result import STRATEGY_NAMES, Audit
 from lightning_unreliable.corpus import read_corpus
-from lightning_unreliable.errors import InputError
+from lightning_unreliable.errors import InputError, option
+from lightning_unreliable.grid import FOLDED
 from lightning_unreliable.probes import identity
 from lightning_unreliable.splits.files import require_unused
 from lightning_unreliable.storage import write_json, write_parquet, write_text
 from lightning_unreliable.tables import take_rows
+from lightning_unreliable.text.giveaways import CLASS_SAMPLE
 from lightning_unreliable.text.sampling import REFERENCE_SAMPLE, SITE_SAMPLE
 
 REPORT = "report.html"
@@ -50,38 +54,48 @@ def audit_corpus(
     if folder:
         require_unused(folder)
 
-    corpus = read_corpus(path, **reading)
-    if len(corpus.classes) > MOST_CLASSES:
-        raise InputError(
-            f"{corpus.name} has {len(corpus.classes):,} classes, and an audit takes up to {MOST_CLASSES}. "
-            "Check --data.columns.label, or merge classes with --data.label_map."
-        )
-    paths = path if isinstance(path, list | tuple) else [path]
-    source = [str(own) if isinstance(own, str | PathLike) else "PATH" for own in paths]
-    evidence = Evidence(corpus, options, [*source, *flags(reading, "--data.")])
-    if not evidence.inputs:
-        raise InputError(
-            f"{corpus.name} has no text. Name its columns with --data.columns.title and --data.columns.body."
-        )
-    checks = run_checks(evidence)
-    audit = Audit(
-        corpus=overview(evidence),
-        options=options,
-        grid=evidence.grid,
-        shortcuts=evidence.shortcuts,
-        salient=evidence.salient,
-        checks=checks,
-        flagged=_flagged(evidence, checks),
-        checklist=checklist(evidence, checks),
-        sampling=_sampling(evidence),
-        command=evidence.split_command("site_time", "site", "time"),
-    )
+    audit = make_audit(Evidence(read_corpus(path, **reading), options, source_words(path, reading)))
     if folder:
         require_unused(folder)  # another audit may have taken it meanwhile
         write_parquet(folder / FLAGGED, audit.flagged)
         write_json(folder / JSON, audit.as_json())
         write_text(folder / REPORT, audit_page(audit))
     return audit
+
+
+def make_audit(evidence: Evidence) -> Audit:
+    corpus = evidence.corpus
+    if len(corpus.classes) > MOST_CLASSES:
+        raise InputError(
+            f"{corpus.name} has {len(corpus.classes):,} classes, and an audit takes up to {MOST_CLASSES}. "
+            f"Check {option('columns.label')}, or merge classes with {option('label_map')}."
+        )
+    if not evidence.inputs:
+        raise InputError(
+            f"{corpus.name} has no text. Name its columns with {option('columns.title')} and "
+            f"{option('columns.body')}."
+        )
+    checks, clean = run_checks(evidence), evidence.clean_command()
+    try:
+        growth: Growth | str = measure_growth(evidence)
+    except InputError as error:
+        growth = str(error)
+    strategies = [name for name in STRATEGY_NAMES if name != "given" or "part" in evidence.frame]
+    return Audit(
+        corpus=overview(evidence),
+        options=evidence.options,
+        results=evidence.results,
+        refused=evidence.refused,
+        lacks={name: lack for name in strategies if (lack := evidence.lack(name))},
+        growth=growth,
+        salient=evidence.salient,
+        checks=checks,
+        flagged=_flagged(evidence, checks),
+        checklist=checklist(evidence, checks),
+        sampling=_sampling(evidence),
+        command=evidence.split_command("site_time", "site", FOLDED, "time"),
+        clean_command=clean if any(finding.command == clean for finding in checks) else None,
+    )
 
 
 def _flagged(evidence: Evidence, findings: list[Finding]) -> pa.Table:
@@ -107,5 +121,6 @@ def _sampling(evidence: Evidence) -> list[str]:
         f"{REFERENCE_SAMPLE:,} from all sites.",
         f"Site identity is measured on up to {SITE_SAMPLE} articles from each of the "
         f"{identity.MOST_SITES} largest sites.",
+        f"Phrases and formatting that give a class away are looked for in up to {CLASS_SAMPLE} articles a class.",
         "Every other check reads every article.",
     ]

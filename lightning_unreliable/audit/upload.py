@@ -37,8 +37,8 @@ def log_audit(audit: Audit, folder: Path, options: WandbOptions | None = None) -
                 "report": wandb.Html(audit_page(audit), inject=False, data_is_not_path=True),
                 "probes": table(probes, PROBE_COLUMNS),
                 "findings": table(content["findings"], FINDING_COLUMNS),
-                "verdict": audit.verdict,
+                "verdict": audit.headline,
                 **accuracies,
             }
         )
-        return whereabouts(run)
+    return whereabouts(run)

@@ -28,6 +28,9 @@ class Habit:
     def holders(self, texts: pa.ChunkedArray) -> np.ndarray:
         return pc.match_substring_regex(texts, self.pattern).to_numpy()
 
+    def occurrences(self, text: str) -> list[str]:
+        return [found[0] for found in re.finditer(self.pattern, text)]
+
     def without(self, text: str) -> str:
         return text if self.replacement is None else re.sub(self.pattern, self.replacement, text).strip()
 

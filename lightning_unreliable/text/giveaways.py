@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,6 +22,9 @@ PLAIN_DIFFERENCE = 0.5
 LEAST_HABIT_SHARE = 0.1
 MOST = 0.8
 LEAST_SHARE_OF_ONE_SITE = 0.25
+
+Editor = Callable[[str, str], tuple[str, list[tuple[str, str]]]]
+"""From a field's name and text to the new text, and the reason and the old wording of each edit."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,10 @@ class Giveaway:
     @property
     def difference(self) -> float:
         return max(self.shares.values()) - min(self.shares.values())
+
+    @property
+    def is_mendable(self) -> bool:
+        return isinstance(self.sign, Kind) or self.sign.replacement is not None
 
     @property
     def is_house_style(self) -> bool:
@@ -172,3 +179,21 @@ class MarkCutter:
         for kind, keys in self.keys.items():
             if kind.field == field:
                 yield from ((start, end, kind.name) for key, start, end in kind.pieces(text) if key in keys)
+
+
+def habit_mender(habits: Sequence[Giveaway]) -> Editor:
+    """Rewrites the habits that have a replacement, in the articles of every class."""
+
+    def mend(field: str, text: str) -> tuple[str, list[tuple[str, str]]]:
+        edits = []
+        for own in habits:
+            if (
+                isinstance(own.sign, Habit)
+                and own.field == field
+                and (mended := own.sign.without(text)) != text
+            ):
+                edits.append((own.sign.name, " ".join(dict.fromkeys(own.sign.occurrences(text)))))
+                text = mended
+        return text, edits
+
+    return mend

@@ -5,7 +5,16 @@ from dataclasses import replace
 
 from tqdm import tqdm
 
-from lightning_unreliable.audit.checks import copies, given, house_style, junk, shortcuts, site_leak, sites
+from lightning_unreliable.audit.checks import (
+    copies,
+    giveaways,
+    given,
+    house_style,
+    junk,
+    shortcuts,
+    site_leak,
+    sites,
+)
 from lightning_unreliable.audit.evidence import Evidence
 from lightning_unreliable.audit.finding import OUTCOMES, Finding
 from lightning_unreliable.errors import InputError
@@ -17,6 +26,8 @@ CHECKS: dict[Callable[[Evidence], Finding], str] = {
     given.given_sites: "Sites shared by the given parts",
     given.given_copies: "Text shared by the given parts",
     given.given_days: "Days shared by the given parts",
+    giveaways.class_phrases: "Datelines and phrases that give a class away",
+    giveaways.class_formatting: "Formatting that gives a class away",
     shortcuts.date_shortcut: "The date as a shortcut",
     shortcuts.periods: "Periods of the classes",
     shortcuts.length_shortcut: "Length as a shortcut",
@@ -25,6 +36,7 @@ CHECKS: dict[Callable[[Evidence], Finding], str] = {
     house_style.salient_words: "Salient words",
     house_style.boilerplate: "Boilerplate",
     house_style.self_naming: "Sites that name themselves",
+    junk.error_pages: "Error pages",
     junk.repeated_titles: "Repeated titles",
     junk.repeated_bodies: "Repeated bodies",
     junk.empty_text: "Empty titles and bodies",

@@ -29,9 +29,9 @@ def copies(evidence: Evidence) -> Finding:
     return Finding(
         graded(surplus / total, WARNING_SHARE, CRITICAL_SHARE),
         summary,
-        "Keep one article of each group, or split by site or time, which removes the copies of training "
-        "articles from the other parts.",
-        evidence.split_command("site", "time"),
+        "Keep one article of each group. A random split puts copies on both sides, and so tests a model on "
+        "what it trained on.",
+        evidence.clean_command(),
         {
             "copies": surplus,
             "share": surplus / total,
@@ -59,6 +59,7 @@ def conflicting_labels(evidence: Evidence) -> Finding:
         f"{counted(groups, 'text appears', 'texts appear')} under more than one label, in {len(torn):,} "
         f"articles ({share:.1%}). No model can get them all right from the text.",
         "Label these articles one by one, or leave them out: a site's label need not hold for a reprint.",
+        evidence.clean_command(),
         numbers=numbers,
         examples=group_examples(evidence, torn, "label", "site"),
         articles=torn.group,
@@ -79,7 +80,7 @@ def group_examples(
         members = groups.get_group(group)
         values = {f"{name}s": some(members[name].value_counts().index, 3) for name in columns}
         # Copies under different headlines are shown by the body that they share.
-        one, other = (evidence.text(row, text, "body") for row in members.index[:2])
+        one, other = (evidence.text(row, text, "body") for row in members.index[[0, -1]])
         quote = (
             one if one.casefold() == other.casefold() else evidence.text(members.index[0], "body", "title")
         )

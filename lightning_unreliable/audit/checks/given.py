@@ -5,28 +5,31 @@ import pandas as pd
 from lightning_unreliable.audit.checks.copies import group_examples
 from lightning_unreliable.audit.evidence import Evidence
 from lightning_unreliable.audit.finding import MOST_EXAMPLES, Finding, counted, graded
-from lightning_unreliable.errors import InputError
+from lightning_unreliable.errors import InputError, option
 from lightning_unreliable.terminal import some
 
 
 def given_sites(evidence: Evidence) -> Finding:
-    site = evidence.frame.site
+    site = evidence.frame.outlet
     shared, shares, words = _overlap(evidence, site, "a site")
     if shared.empty:
         return Finding("passed", "No site is in both train and val or test.", numbers=shares)
     in_train = site[evidence.frame.part == "train"].value_counts()
-    sizes = shared.site.value_counts()
+    sizes = shared.outlet.value_counts()
     examples = [
         {"site": name, "train_articles": int(in_train[name])}
-        | {f"{part}_articles": int(((shared.site == name) & (shared.part == part)).sum()) for part in shares}
+        | {
+            f"{part}_articles": int(((shared.outlet == name) & (shared.part == part)).sum())
+            for part in shares
+        }
         for name in sizes.index[:MOST_EXAMPLES]
     ]
     return Finding(
         graded(max(shares.values()), warning=0, critical=0.1),
         f"{words} come from a site that is also in train. "
         f"{counted(len(sizes), 'site is', 'sites are')} shared: {some(sizes.index, 5)}.",
-        "Evaluate on a split whose parts share no site. A subdomain is the same site as its domain.",
-        evidence.split_command("site"),
+        "Evaluate on a split whose parts share no site. The domains and names of one outlet count as one site.",
+        evidence.site_split_command,
         shares | {"sites": sizes.index.tolist()},
         examples,
     )
@@ -59,8 +62,8 @@ def given_copies(evidence: Evidence) -> Finding:
     return Finding(
         graded(max(shares.values()), warning=0.005, critical=0.05),
         f"{words} are exact or near copies of a training article, {len(shared):,} in all.",
-        "Remove them from val and test, as a split by site or time does.",
-        evidence.split_command("site", "time"),
+        "Keep one article of each group, so that no model is tested on what it trained on.",
+        evidence.clean_command(),
         shares | {"articles": len(shared)},
         group_examples(evidence, members, "part"),
         members.group,
@@ -72,7 +75,7 @@ def _evaluated(evidence: Evidence) -> list[str]:
     if "train" not in present or not present & {"val", "test"}:
         raise InputError(
             "The corpus came with no split into train and val or test. To check one, name its column with "
-            "--data.columns.part, or give a file for each part."
+            f"{option('columns.part')}, or give a file for each part."
         )
     return [part for part in ("val", "test") if part in present]
 

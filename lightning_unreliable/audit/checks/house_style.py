@@ -29,7 +29,7 @@ def salient_words(evidence: Evidence) -> Finding:
     numbers = {"words": len(rows), "house_style": len(house), "sites": len(sizes)}
     if not house:
         return Finding(
-            "passed", "None of the probe's strongest words comes mostly from one site.", numbers=numbers
+            "passed", "None of TF-IDF's strongest words comes mostly from one site.", numbers=numbers
         )
     examples = [
         {
@@ -44,7 +44,7 @@ def salient_words(evidence: Evidence) -> Finding:
     ]
     return Finding(
         graded(len(house) / len(rows), WARNING_WORDS),
-        f"{len(house)} of the probe's {len(rows)} strongest words come mostly from a single site, so they "
+        f"{len(house)} of TF-IDF's {len(rows)} strongest words come mostly from a single site, so they "
         f"mark a house style: {some(dict.fromkeys(row['word'] for row in examples), 6)}.",
         "Remove what is a name or a template, and add sites until no one of them defines a class.",
         numbers=numbers,
@@ -67,6 +67,7 @@ def boilerplate(evidence: Evidence) -> Finding:
         f"{counted(len(found), 'site repeats', 'sites repeat')} the same passages from article to article, "
         f"in about {share:.0%} of the corpus.",
         "Strip footers, notices and appeals before training: each tells a model the site.",
+        evidence.clean_command(),
         numbers=numbers,
         examples=examples,
     )
@@ -96,6 +97,7 @@ def self_naming(evidence: Evidence) -> Finding:
         f"{counted(len(found), 'site names itself', 'sites name themselves')} in the text, in about "
         f"{share:.0%} of the corpus: {some((own.site for own in found), 4)}.",
         "Mask each site's name in its own articles before training.",
+        evidence.clean_command(),
         numbers=numbers,
         examples=examples,
     )

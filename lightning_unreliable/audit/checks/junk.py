@@ -4,24 +4,44 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from xxhash import xxh3_64_intdigest
 
 from lightning_unreliable.audit.checks.copies import group_examples
 from lightning_unreliable.audit.evidence import Evidence
 from lightning_unreliable.audit.finding import Finding, counted, graded
-from lightning_unreliable.errors import InputError
+from lightning_unreliable.errors import InputError, option
 from lightning_unreliable.terminal import some
+from lightning_unreliable.text import formatting
+from lightning_unreliable.text.junk import ERROR_BODY, ERROR_PAGE, LEAST_REPEATS
 from lightning_unreliable.text.words import joined, map_batches
 
-LEAST_REPEATS = 5
 WARNING_SHARE = 0.005
 CRITICAL_SHARE = 0.2
 
 DAMAGE = {
-    "words masked with @": r"@ @ @|@{5}",
-    "HTML markup": r"</(?:a|b|div|em|i|li|p|script|span|strong)>|<br ?/?>|&(?:amp|gt|lt|nbsp|quot|#\d+);",
-    "wrongly decoded characters": "â€|Ã[©¡³±¼¶¤]|\N{REPLACEMENT CHARACTER}",
+    "words masked with @": formatting.MASKS,
+    "HTML markup": f"{formatting.HTML_TAG}|{formatting.HTML_ENTITY}",
+    "wrongly decoded characters": formatting.WRONG_DECODING,
 }
+
+
+def error_pages(evidence: Evidence) -> Finding:
+    frame = evidence.frame.assign(kind=evidence.junk[evidence.frame.index])
+    pages = frame[frame.kind.isin([ERROR_PAGE, ERROR_BODY])]
+    if pages.empty:
+        return Finding(
+            "passed", "No article reads like an error page or a block page.", numbers={"articles": 0}
+        )
+    shares = (pages.label.value_counts() / frame.label.value_counts()).dropna()
+    return Finding(
+        graded(shares.max(), WARNING_SHARE, CRITICAL_SHARE),
+        f"{counted(len(pages), 'article is an error page or a block page', 'articles are error pages or block pages')}"
+        f", among them {shares.max():.1%} of the class {shares.idxmax()}.",
+        "Scrape them again, or leave them out: the page is not the article that was labelled.",
+        evidence.clean_command(),
+        {"articles": len(pages), "share": len(pages) / len(frame)},
+        group_examples(evidence, pages.assign(group=evidence.text_keys.title[pages.index]), "site", "label"),
+        pages.kind,
+    )
 
 
 def repeated_titles(evidence: Evidence) -> Finding:
@@ -33,15 +53,10 @@ def repeated_bodies(evidence: Evidence) -> Finding:
 
 
 def _repeated(evidence: Evidence, column: str, plural: str) -> Finding:
-    def digests(batch: pa.Table) -> np.ndarray:
-        texts = pc.ascii_lower(pc.utf8_trim_whitespace(batch[column])).cast(pa.binary()).to_pylist()
-        return np.array([xxh3_64_intdigest(text) if text else 0 for text in texts], np.uint64)
-
-    keys = np.concatenate(list(map_batches(digests, evidence.corpus.table, f"comparing {plural}")))
-    frame = evidence.frame.assign(group=keys[evidence.frame.index]).query("group > 0")
+    frame = evidence.frame.assign(group=evidence.text_keys[column]).query("group > 0")
     if frame.empty:
         raise InputError(
-            f"No article has a {column}. If there is a column, name it with --data.columns.{column}."
+            f"No article has a {column}. If there is a column, name it with {option(f'columns.{column}')}."
         )
     repeated = frame[frame.groupby("group").id.transform("size") >= LEAST_REPEATS]
     share = len(repeated) / len(evidence.corpus)
@@ -54,6 +69,7 @@ def _repeated(evidence: Evidence, column: str, plural: str) -> Finding:
         f"in {len(repeated):,} articles ({share:.1%}).",
         "Read them. An error page, a paywall or a home page is not the article that was labelled: scrape it "
         "again, or leave it out.",
+        evidence.clean_command(),
         numbers=numbers,
         examples=group_examples(evidence, repeated, "site", "label", text=column),
         articles=repeated.group,
@@ -72,6 +88,7 @@ def empty_text(evidence: Evidence) -> Finding:
         {kind: marks for kind, marks in empty.items() if not marks.all()},
         "No title or body is missing from only some of the articles.",
         "Scrape them again, or leave them out. If one class has more of them, being empty predicts it.",
+        evidence.clean_command(),
     )
 
 
@@ -90,7 +107,9 @@ def damaged_text(evidence: Evidence) -> Finding:
     )
 
 
-def _marked(evidence: Evidence, kinds: dict[str, np.ndarray], passed: str, remedy: str) -> Finding:
+def _marked(
+    evidence: Evidence, kinds: dict[str, np.ndarray], passed: str, remedy: str, command: str | None = None
+) -> Finding:
     """A finding on the articles that have each kind of flaw, with its share of each class."""
     frame = evidence.frame
     marks = pd.DataFrame({kind: own[frame.index] for kind, own in kinds.items() if own.any()}, frame.index)
@@ -114,6 +133,7 @@ def _marked(evidence: Evidence, kinds: dict[str, np.ndarray], passed: str, remed
         graded(marks.any(axis=1).mean(), warning=0.01),
         f"Found: {listed}.",
         remedy,
+        command,
         numbers={kind: int(own.sum()) for kind, own in marks.items()},
         examples=examples,
         articles=pd.concat(pd.Series(kind, frame.index[own]) for kind, own in marks.items()),

@@ -6,10 +6,11 @@ import numpy as np
 import pyarrow.compute as pc
 from scipy.stats import ks_2samp
 
-from lightning_unreliable.audit.checks.site_leak import is_real
+from lightning_unreliable.audit.checks.site_leak import LEAST_POINTS
 from lightning_unreliable.audit.evidence import Evidence
 from lightning_unreliable.audit.finding import Finding, graded
 from lightning_unreliable.errors import InputError
+from lightning_unreliable.grid import FOLDED
 
 WARNING_POINTS = 0.10
 CRITICAL_POINTS = 0.25
@@ -43,15 +44,18 @@ def length_shortcut(evidence: Evidence) -> Finding:
 
 
 def _shortcut(evidence: Evidence, clue: str, remedy: str, command: str | None, examples: list) -> Finding:
-    random, site = evidence.shortcuts.require(clue, "random"), evidence.shortcuts.find(clue, "site")
-    numbers = {"accuracy": random.accuracy, "accuracy_sd": random.sd(), "chance": random.chance}
-    summary = f"The {clue} alone predicts the label of {random.accuracy:.0%} of articles on a random split"
-    if site:
-        numbers["unseen_sites"] = site.accuracy
-        summary += f", and of {site.accuracy:.0%} on unseen sites"
+    random, site = evidence.result("random", clue), evidence.results.get((clue, FOLDED))
+    numbers = {
+        "accuracy": random.accuracy.mean,
+        "accuracy_sd": random.accuracy.sd or 0.0,
+        "chance": random.chance,
+    }
+    summary = f"The {clue} alone scores {random} on a random split"
+    if site and not evidence.lack(FOLDED):
+        numbers["unseen_sites"] = site.accuracy.mean
+        summary += f", and {site} on unseen sites"
     summary += f"; chance is {random.chance:.0%}."
-    excess, error = random.above_chance()
-    if not is_real(excess, error):
+    if (excess := random.above_chance) < LEAST_POINTS:
         return Finding("passed", summary, numbers=numbers)
     return Finding(
         graded(excess, WARNING_POINTS, CRITICAL_POINTS), summary, remedy, command, numbers, examples

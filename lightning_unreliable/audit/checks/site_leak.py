@@ -1,62 +1,62 @@
 """Can a model score by recognising the site, in place of judging the article (section 4.2)?"""
 
-import math
-
+from lightning_unreliable.analysis import difference_over_seeds
 from lightning_unreliable.audit.evidence import Evidence
 from lightning_unreliable.audit.finding import MOST_EXAMPLES, Finding, counted, graded
+from lightning_unreliable.audit.scores import BALANCED, PROBE_NAMES
+from lightning_unreliable.errors import InputError
+from lightning_unreliable.grid import FOLDED
 from lightning_unreliable.probes.identity import identify_sites
 
-# A difference counts if it is this large, and this many standard errors.
+# A difference counts if it is this large, and its interval leaves out zero.
 LEAST_POINTS = 0.05
-LEAST_ERRORS = 2.5
 CRITICAL_POINTS = 0.10
 IDENTIFIABLE = 0.15
 
 
-def is_real(difference: float, error: float) -> bool:
-    return difference >= max(LEAST_POINTS, LEAST_ERRORS * error)
-
-
 def site_gap(evidence: Evidence) -> Finding:
-    random, site = evidence.logistic("random"), evidence.logistic("site")
-    (leaky, leaky_error), (honest, honest_error) = random.above_chance(), site.above_chance()
-    gap, error = leaky - honest, math.hypot(leaky_error, honest_error)
-    seen = site.mean("seen/accuracy")
-    numbers = {"random": random.accuracy, "site": site.accuracy, "seen": seen, "gap": gap, "gap_error": error}
+    random = evidence.result("random")
+    if lack := evidence.lack(FOLDED):
+        raise InputError(lack)
+    unseen = evidence.result(FOLDED)
+    gap = difference_over_seeds(random.held_out, dict.fromkeys(random.held_out, unseen.held_out[0]), BALANCED)
+    assert gap
+    numbers = {
+        "random": random.accuracy.mean,
+        "site": unseen.accuracy.mean,
+        "seen": unseen.mean(f"seen/{BALANCED}"),
+    }
+    numbers |= gap.named("gap")
     summary = (
-        f"The probe scores {random.accuracy:.0%} on a random split and {site.accuracy:.0%} on unseen sites."
+        f"{PROBE_NAMES[random.model]} scores {random} on a random split, and {unseen} on unseen sites. "
+        f"With the random split's val articles counted too, the gap is {counted(round(100 * gap.mean), 'point')}."
     )
-    summary += f" Over val and test together, the gap is {counted(round(100 * gap), 'point')}."
-    if seen is not None:
-        summary += f" The model of the site split scores {seen:.0%} on new articles of its own sites."
-    if gap < LEAST_POINTS:
+    if gap.mean < LEAST_POINTS:
         return Finding("passed", summary, numbers=numbers)
-    if not is_real(gap, error):
-        summary += " The difference is within the noise of so few sites and articles."
+    if not gap.clear:
+        summary += " That is within the noise of so few sites and articles."
     return Finding(
-        graded(gap, LEAST_POINTS, CRITICAL_POINTS) if is_real(gap, error) else "info",
+        graded(gap.mean, LEAST_POINTS, CRITICAL_POINTS) if gap.clear else "info",
         summary,
-        "Report accuracy on sites that training never saw, over several seeds.",
-        evidence.split_command("site"),
+        "Report accuracy on sites that training never saw. The crossval command measures it for any model.",
+        evidence.site_split_command,
         numbers,
     )
 
 
 def random_label(evidence: Evidence) -> Finding:
-    result = evidence.logistic("random_label")
-    excess, error = result.above_chance()
-    numbers = {"accuracy": result.accuracy, "chance": result.chance}
+    result = evidence.result("random_label")
+    numbers = {"accuracy": result.accuracy.mean, "chance": result.chance}
     summary = (
-        f"With the labels shuffled between sites, the probe scores {result.accuracy:.0%}; "
-        f"chance is {result.chance:.0%}."
+        f"With the labels shuffled between sites, TF-IDF scores {result}; chance is {result.chance:.0%}."
     )
-    if not is_real(excess, error):
+    if (excess := result.above_chance) < LEAST_POINTS:
         return Finding("passed", summary, numbers=numbers)
     return Finding(
         graded(excess, CRITICAL_POINTS) if evidence.labels_follow_sites else "info",
         f"{summary} It can only have learned which site wrote what.",
         "Treat a random split's accuracy as a measure of memory, and hold sites out.",
-        evidence.split_command("site"),
+        evidence.site_split_command,
         numbers,
     )
 
@@ -80,7 +80,7 @@ def site_identity(evidence: Evidence) -> Finding:
     }
     summary = (
         f"Words alone trace {accuracy:.0%} of articles to the right one of the {len(found.sites)} largest "
-        f"sites (sd {100 * spread:.1f} points). Knowing the label would give {from_label:.0%}."
+        f"sites ({found.articles // 4:,} test articles). Knowing the label would give {from_label:.0%}."
     )
     if accuracy - from_label < IDENTIFIABLE:
         return Finding("passed", summary, numbers=numbers)
@@ -92,7 +92,7 @@ def site_identity(evidence: Evidence) -> Finding:
         "warning" if evidence.labels_follow_sites else "info",
         summary,
         "Remove boilerplate and the sites' names. Some style always remains, so hold sites out as well.",
-        evidence.split_command("site"),
+        evidence.clean_command(),
         numbers,
         examples[:MOST_EXAMPLES],
     )

@@ -6,27 +6,26 @@ import shlex
 from collections import defaultdict
 from collections.abc import Iterator
 
-from lightning_unreliable.audit.evidence import Evidence
+from lightning_unreliable.audit.evidence import DOMINANT_SHARE, Evidence
 from lightning_unreliable.audit.finding import MOST_EXAMPLES, Finding, counted
-from lightning_unreliable.corpus.sites import fold_name
+from lightning_unreliable.corpus.sites import fold_name, stem_of
 from lightning_unreliable.terminal import some
 
 FEW_SITES = 3
 UNEVEN = 0.2
 RARELY_MIXED = 0.25
-# More names than this on one domain are a platform's, such as an image host's, and not one outlet's.
+LEAST_CAP = 10
 MOST_NAMES = 3
 LEAST_MIRRORED = 5
 WARNING_SHARE = 0.01
-# The weakest evidence: bbc.co.uk is bbc.com, but independent.ie is not independent.co.uk.
 _SIMILAR_NAME = "a similar name"
+# Too weak a clue to group sites by, but worth a look.
 _FILLERS = re.compile("^the|for|and|of|online")
 
 
 def concentration(evidence: Evidence) -> Finding:
     examples = []
-    for label, counts in evidence.site_labels.items():
-        shares = counts[counts > 0].sort_values(ascending=False, kind="stable") / counts.sum()
+    for label, shares in evidence.outlet_shares.items():
         examples.append(
             {
                 "label": label,
@@ -46,9 +45,14 @@ def concentration(evidence: Evidence) -> Finding:
     if not few and all(row["sites_for_half"] > UNEVEN * row["sites"] for row in examples):
         return Finding("passed", summary, numbers=numbers)
     remedy = "Add sites, or cap the articles of each, so that a few outlets do not define a class."
-    return Finding(
-        "warning" if few else "info", summary, remedy, numbers=numbers, examples=examples[:MOST_EXAMPLES]
-    )
+    largest = max(examples, key=lambda row: row["its_share"])
+    if largest["its_share"] >= DOMINANT_SHARE:
+        summary += f" {largest['largest_site']} alone wrote {largest['its_share']:.0%} of {largest['label']}."
+    # A cap at the size of the first site beyond those few evens them out.
+    sizes = evidence.frame.outlet[evidence.frame.label == examples[0]["label"]].value_counts()
+    cap = sizes.iloc[2 * FEW_SITES] if len(sizes) > 2 * FEW_SITES else 0
+    command = evidence.clean_command("--max_per_site", str(cap)) if few and cap >= LEAST_CAP else None
+    return Finding("warning" if few else "info", summary, remedy, command, numbers, examples[:MOST_EXAMPLES])
 
 
 def mixed_labels(evidence: Evidence) -> Finding:
@@ -78,13 +82,17 @@ def mixed_labels(evidence: Evidence) -> Finding:
 
 
 def aliases(evidence: Evidence) -> Finding:
-    counts = evidence.site_labels
+    """Sites that may be one outlet, beyond those that reading has grouped already."""
+    counts, outlets = evidence.site_labels, evidence.corpus.outlets
     sizes, labels = counts.sum(axis=1), counts.idxmax(axis=1)
     found: dict[str, tuple[str, str]] = {}
-    for alias, site, reason in (*_namesakes(evidence), *_mirrors(evidence)):
-        found.setdefault(alias, (site, reason))
+    for alias, site, reason in (*_mirrors(evidence), *_namesakes(evidence)):
+        parted = any(evidence.corpus.outlet_choices.get(name, "") is None for name in (alias, site))
+        if outlets[alias] != outlets[site] and not parted:
+            found.setdefault(alias, (site, reason))
     if not found:
-        return Finding("passed", "No two sites share a domain, a name or most of their text.")
+        grouped = f"The {len(outlets):,} sites count as {counted(len(set(outlets.values())), 'outlet')}."
+        return Finding("passed", f"{grouped} No two outlets have all but the same name, or the same texts.")
 
     def root(site: str) -> str:
         return root(found[site][0]) if site in found else site
@@ -107,23 +115,21 @@ def aliases(evidence: Evidence) -> Finding:
         "warning" if sure or sizes[list(merged)].sum() >= WARNING_SHARE * sizes.sum() else "info",
         f"{counted(len(found), 'site looks', 'sites look')} like another under a second name: {pairs}. "
         "A site split can put one name in train and the other in test.",
-        f"Merge those that are one outlet, in every command: --data.site_aliases {shlex.quote(shown)}",
+        f"Join those that are one outlet, in every command: --data.outlets {shlex.quote(shown)}",
         numbers={"aliases": merged},
         examples=examples,
     )
 
 
 def _namesakes(evidence: Evidence) -> Iterator[tuple[str, str, str]]:
-    """Sites with the domain, or all but the name, of a larger one."""
+    """Sites with the name of a larger one, but for a word such as "for" or "online"."""
     groups = defaultdict(list)
     for site in evidence.site_labels.index:
-        if domain := evidence.corpus.domains.get(site):
-            groups[domain, "the same domain"].append(site)
-        if len(name := _FILLERS.sub("", fold_name(site.split(".")[0]))) >= 3:
-            groups[name, _SIMILAR_NAME].append(site)
-    for (_, reason), (largest, *others) in sorted(groups.items(), key=lambda item: item[0][1], reverse=True):
-        if len(others) < MOST_NAMES:
-            yield from ((site, largest, reason) for site in others)
+        name = stem_of(site) if "." in site else site
+        if name and len(short := _FILLERS.sub("", fold_name(name))) >= 3:
+            groups[short].append(site)
+    for largest, *others in groups.values():
+        yield from ((site, largest, _SIMILAR_NAME) for site in others)
 
 
 def _mirrors(evidence: Evidence) -> Iterator[tuple[str, str, str]]:
