@@ -6,6 +6,7 @@ from lightning_unreliable._lazy import lazy_names
 
 if TYPE_CHECKING:
     from lightning_unreliable.audit import audit_corpus as audit_corpus
+    from lightning_unreliable.cleaning import clean_corpus as clean_corpus
     from lightning_unreliable.corpus import Corpus as Corpus
     from lightning_unreliable.corpus import read_corpus as read_corpus
     from lightning_unreliable.crossval import cross_validate as cross_validate
@@ -20,6 +21,7 @@ __getattr__ = lazy_names(
     __name__,
     {
         "audit_corpus": "audit",
+        "clean_corpus": "cleaning",
         "Corpus": "corpus",
         "read_corpus": "corpus",
         "cross_validate": "crossval",

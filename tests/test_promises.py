@@ -36,6 +36,7 @@ STAGES = [
     "report",
     "scoring",
     "audit",
+    "cleaning",
     "distances",
     "metrics",
     "training_data",

@@ -18,16 +18,19 @@ from lightning_unreliable.errors import InputError, option
 from lightning_unreliable.grid import FOLDED
 from lightning_unreliable.probes import Input, Probes
 from lightning_unreliable.probes.salience import SalientWord, salient_words
-from lightning_unreliable.splits import HOLDS_OUT_SITES, options_for, small_share_warning
+from lightning_unreliable.splits import HOLDS_OUT_SITES, STRATEGIES, options_for, small_share_warning
 from lightning_unreliable.tables import take_rows
+from lightning_unreliable.text.boilerplate import Boilerplate, find_boilerplate
 from lightning_unreliable.text.copies import copy_groups
-from lightning_unreliable.text.giveaways import ClassSample
+from lightning_unreliable.text.giveaways import ClassSample, Giveaway
 from lightning_unreliable.text.junk import NOTEWORTHY_SHARE, find_junk, text_keys
 from lightning_unreliable.text.sampling import shuffled_rows
+from lightning_unreliable.text.self_naming import SelfNaming, find_self_naming
 
 log = logging.getLogger(__name__)
 
 LEAST_TEST_ARTICLES = 20
+LEAST_TRAINING_SHARE = 0.1
 LEAST_OUTLETS = 3
 DOMINANT_SHARE = 2 / 3
 
@@ -38,6 +41,8 @@ class Evidence:
     options: AuditOptions
     source: Sequence[str]
     """The path and reading options, as a command line spells them."""
+    brief: bool = False
+    """Whether to fit only the probes of the headline, and to leave out the curve of more sites."""
 
     @cached_property
     def frame(self) -> pd.DataFrame:
@@ -103,6 +108,22 @@ class Evidence:
         return ClassSample(self.corpus.table, rows[self.junk[rows] == ""])
 
     @cached_property
+    def marks(self) -> list[Giveaway]:
+        return self.class_sample.marks()
+
+    @cached_property
+    def habits(self) -> list[Giveaway]:
+        return self.class_sample.habits()
+
+    @cached_property
+    def boilerplate(self) -> list[Boilerplate]:
+        return find_boilerplate(self.corpus.table, self.originals(self.corpus))
+
+    @cached_property
+    def self_naming(self) -> list[SelfNaming]:
+        return find_self_naming(self.corpus.table, self.corpus.domains, self.originals(self.corpus))
+
+    @cached_property
     def probes(self) -> Probes:
         """The probes, on a sample of the corpus if it is large."""
         corpus, size = self.corpus, self.options.probe_articles
@@ -110,8 +131,10 @@ class Evidence:
             return Probes(corpus)
         log.info("The probes run on a random sample of %s articles (--probe_articles):", f"{size:,}")
         rows = np.sort(shuffled_rows(corpus.table, seed=1)[:size])
-        sample = read_corpus(take_rows(corpus.table, rows), outlets=corpus.outlet_choices or None)
-        kept = {name: getattr(corpus, name) for name in ("name", "ambiguous_date", "domains")}
+        sample = read_corpus(take_rows(corpus.table, rows), label_map={name: name for name in corpus.classes})
+        kept = {
+            name: getattr(corpus, name) for name in ("name", "ambiguous_date", "domains", "outlet_choices")
+        }
         return Probes(replace(sample, **kept))
 
     @cached_property
@@ -123,7 +146,12 @@ class Evidence:
 
     @cached_property
     def _grid(self) -> tuple[dict[tuple[str, str], Result], dict[str, str]]:
-        return run_all(self.probes, self.inputs, self.options)
+        if self.brief:
+            return run_all(self.probes, self.inputs[-1:], ["random"], self.options)
+        strategies = [
+            name for name in STRATEGIES if name != FOLDED and (name != "given" or "part" in self.frame)
+        ]
+        return run_all(self.probes, self.inputs, strategies, self.options)
 
     @property
     def results(self) -> dict[tuple[str, str], Result]:
@@ -138,7 +166,7 @@ class Evidence:
         """That of TF-IDF on the fullest input, unless a model is named. Without one, `InputError` says why."""
         if found := self.results.get((model or self.inputs[-1], strategy)):
             return found
-        raise InputError(self.refused.get(strategy, f"The {strategy} split has no test part."))
+        raise InputError(self.refused.get(strategy, f"The {strategy} split was not scored."))
 
     def lack(self, strategy: str) -> str | None:
         """What the corpus lacks for a strategy's score to speak for it, or None."""
@@ -150,9 +178,13 @@ class Evidence:
         if result and (size := result.size().articles) < LEAST_TEST_ARTICLES:
             return f"The {strategy} split has only {counted(size, 'test article')}. Add articles."
         # A random split drops articles only to even out the classes, and is still a fair sample of each.
-        if result and strategy not in ("random", "random_label"):
-            return small_share_warning(result.manifest)
-        return lack
+        if not result or strategy in ("random", "random_label", "given"):
+            return lack
+        if warning := small_share_warning(result.manifest):
+            return warning
+        trained, total = result.size("train").articles, len(self.probes.corpus)
+        few = trained < LEAST_TRAINING_SHARE * total
+        return f"The {strategy} split trains on only {trained:,} of {total:,} articles." if few else None
 
     def _too_few_outlets(self) -> str | None:
         if (without := self.frame.site.isna().mean()) > 0.5 and len(self.site_labels):

@@ -92,7 +92,7 @@ def _gain(gain: Estimate) -> str:
 
 def measure_growth(evidence: Evidence) -> Growth:
     """Train on equal shares of a few outlets of each class, and test on the folds of `site_fold`."""
-    if lack := evidence.lack(FOLDED):
+    if lack := "A brief audit leaves this out." if evidence.brief else evidence.lack(FOLDED):
         raise InputError(lack)
     probes, folds = evidence.probes, evidence.result(FOLDED).manifest["options"]["folds"]
     corpus, counts = probes.corpus, probes.counts(evidence.inputs[-1])

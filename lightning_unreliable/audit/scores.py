@@ -13,7 +13,7 @@ from lightning_unreliable.audit.finding import counted
 from lightning_unreliable.audit.options import AuditOptions
 from lightning_unreliable.grid import FOLDED, Estimates, Size, run_probes
 from lightning_unreliable.probes import Input, Probes, Scorer
-from lightning_unreliable.splits import STRATEGIES, Split
+from lightning_unreliable.splits import Split
 
 BALANCED = "balanced_accuracy"
 PROBE_NAMES = {
@@ -118,9 +118,9 @@ def size_in_words(size: Size, noun: str = "test article") -> str:
 
 
 def run_all(
-    probes: Probes, inputs: list[Input], options: AuditOptions
+    probes: Probes, inputs: list[Input], strategies: list[str], options: AuditOptions
 ) -> tuple[dict[tuple[str, str], Result], dict[str, str]]:
-    """The results by model and strategy, and why a strategy has none, or lacks some."""
+    """The results by model and strategy, under these and site_fold, and why a strategy lacks some or all."""
     corpus = probes.corpus
     known = {name: corpus.table[name].null_count < len(corpus) for name in ("site", "date")}
     models: dict[str, Callable[[Split], Scorer]] = {
@@ -131,7 +131,6 @@ def run_all(
     models |= {"date": probes.date} if known["date"] and not corpus.ambiguous_date else {}
 
     parts = corpus.table["part"].unique().to_pylist() if "part" in corpus.table.column_names else []
-    strategies = [name for name in STRATEGIES if name != FOLDED and (name != "given" or parts)]
     # No val part is drawn from a given train part: nothing is tuned.
     shared = options if "val" in parts else replace(options, val_share=0)
     grids = [

@@ -21,6 +21,7 @@ COMMANDS = {
     "export": ("export", "save a checkpoint as a folder that plain transformers loads"),
     "split": ("split", "write the parts of a split, with a manifest"),
     "audit": ("audit", "report what a model could cheat on in a corpus"),
+    "clean": ("clean", "write a corpus without its junk, copies and shortcuts, with folds and a card"),
     "score": ("score", "score anyone's predictions with intervals over sites, and compare systems"),
     "study": ("study", "run models over strategies and seeds, and compare them"),
     "dashboard": ("dashboard", "create the W&B dashboard of a study whose runs are synced"),

@@ -15,6 +15,7 @@ NO_STYLE: HouseStyle = {"version": FORMAT_VERSION, "passages": [], "tags": [], "
 _LINK = re.compile(
     r"(?:https?://|www\.|pic\.twitter\.com/)\S*[\w/]|(?P<email>(?<![\w.+-])[\w.+-]+@\w[\w-]*\.[\w.-]*\w)"
 )
+_LINK_SIGNS = ("://", "www.", "pic.twitter", "@")
 # A line of its own: "By Jane Doe and Li Wei, Staff Writers".
 _BYLINE = re.compile(
     r"^(?:Written |Posted )?(?i:by):? (?:[A-Z]\S* (?:and |& )?){1,9}[A-Z]\S*(?<![.!?]) *$", re.MULTILINE
@@ -87,7 +88,8 @@ class Cleaner:
         if self.version > 1:
             title = self._without_passages("title", title, edits)
         body = self._without_passages("body", body, edits)
-        body = _BYLINE.sub(lambda found: self._replace("body", found, "byline", edits), body)
+        if "byline" in self.remove:
+            body = _BYLINE.sub(lambda found: self._replace("body", found, "byline", edits), body)
         return {"title": title, "body": self._without_names("body", body, edits)}, edits
 
     def _replace(self, field: str, found: re.Match[str], reason: str, edits: list[Edit]) -> str:
@@ -104,14 +106,13 @@ class Cleaner:
             # "Time" and "People" are names, and "time" and "people" are not, unless the text has no capitals.
             is_host = found.string.startswith((".com", ".org", ".net"), found.end())
             is_word = found[0].islower() and not (self.version > 1 and (lower_cased or is_host))
-            in_link = any(start <= found.start() < end for start, end in kept_links)
-            return found[0] if is_word or in_link else self._replace(field, found, "site name", edits)
+            return found[0] if is_word else self._replace(field, found, "site name", edits)
 
         lower_cased = text.islower()
-        text = _LINK.sub(link, text)
-        keeps_links = not {"link", "email address"} <= set(self.remove)
-        for pattern in self.names:
-            kept_links = [found.span() for found in _LINK.finditer(text)] if keeps_links else []
+        # Looking for these is far quicker than the pattern.
+        if {"link", "email address"} & set(self.remove) and any(sign in text for sign in _LINK_SIGNS):
+            text = _LINK.sub(link, text)
+        for pattern in self.names if "site name" in self.remove else ():
             text = pattern.sub(name, text)
         return text
 

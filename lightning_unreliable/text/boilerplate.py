@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from lightning_unreliable.tables import take_rows
 from lightning_unreliable.text.sampling import REFERENCE_SAMPLE, SITE_SAMPLE, across_sites, site_samples
-from lightning_unreliable.text.words import Words, in_threads, split_words
+from lightning_unreliable.text.words import Words, in_threads, joined, split_words
 
 LEAST_ARTICLES = 5
 LEAST_SHARE = 0.2
@@ -24,6 +24,9 @@ EDGE_WORDS = 20
 MANY_ARTICLES = 10
 MOST_VARIANTS = 50
 
+_SENTENCE_SO_FAR = re.compile(r"(?:\b[a-z]+|,) \Z")
+_SENTENCE_GOES_ON = re.compile(r"[ ,)]* [a-z]+\b(?![./]\w)")
+
 
 @dataclass(frozen=True)
 class Boilerplate:
@@ -34,6 +37,8 @@ class Boilerplate:
     """Each passage as normalised words, with the share of articles that hold it. The most common is first."""
     share: float
     """The share of the site's articles that hold any of them."""
+    repeated: list["Passage"]
+    """All that the site repeats, with the variants and the common phrases, but for its wording."""
 
 
 @dataclass(frozen=True)
@@ -68,13 +73,30 @@ def find_boilerplate(articles: pa.Table, rows: np.ndarray | None = None) -> list
     """
     samples = site_samples(articles, SITE_SAMPLE, rows)
     found = []
-    for site, passages in repeated_passages(articles, samples, samples).items():
+    texts = articles.select(["title", "body"])
+    for site, repeated in repeated_passages(articles, samples, samples).items():
         size = len(samples[site])
+        passages = [p for p in repeated if p.is_long or not _is_wording(p, texts, samples[site])]
         own = [p for p in passages if not p.is_variant and p.is_boilerplate]
         if own:
             shares = {passage.text: len(passage.holders) / size for passage in own}
-            found.append(Boilerplate(site, shares, len(set().union(*(p.holders for p in own))) / size))
+            holders = set[int]().union(*(passage.holders for passage in own))
+            found.append(Boilerplate(site, shares, len(holders) / size, passages))
     return found
+
+
+def _is_wording(passage: Passage, articles: pa.Table, sample: np.ndarray) -> bool:
+    """Whether it is mostly a part of other sentences, as "the Gates Foundation" is. Lower-cased text cannot show it."""
+    if not passage.is_boilerplate:  # it is cut only where it is a whole sentence
+        return False
+    pattern, inside = passage_pattern(passage.text), []
+    for text in joined(
+        take_rows(articles, sample[sorted(passage.holders)[:MANY_ARTICLES]]), "\n"
+    ).to_pylist():
+        if not text.islower() and (found := pattern.search(text)):
+            before = _SENTENCE_SO_FAR.search(text, max(found.start() - 30, 0), found.start())
+            inside.append(bool(before or _SENTENCE_GOES_ON.match(text, found.end())))
+    return 2 * sum(inside) > len(inside)
 
 
 def repeated_passages(

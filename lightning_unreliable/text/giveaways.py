@@ -16,9 +16,9 @@ from lightning_unreliable.text.marks import ANY, KINDS, Kind, datelines
 CLASS_SAMPLE = 500
 LEAST_ARTICLES = 8
 SIGNIFICANCE = 1e-4
-# A sign is lopsided if it is this many times as common on one side, or more common by half of the articles.
+# A sign is lopsided if it is this many times as common on one side, or more common by this share of the articles.
 LEAST_TIMES = 5
-PLAIN_DIFFERENCE = 0.5
+PLAIN_DIFFERENCE = 0.3
 LEAST_HABIT_SHARE = 0.1
 MOST = 0.8
 LEAST_SHARE_OF_ONE_SITE = 0.25
@@ -176,8 +176,10 @@ class MarkCutter:
         return ("".join([*kept, text[done:]]).strip() if cuts else text), cuts
 
     def _spans(self, field: str, text: str) -> Iterator[tuple[int, int, str]]:
+        lower = text.lower()
         for kind, keys in self.keys.items():
-            if kind.field == field:
+            # Looking for the words is far quicker than cutting a text into pieces.
+            if kind.field == field and (ANY in keys or any(key in lower for key in keys)):
                 yield from ((start, end, kind.name) for key, start, end in kind.pieces(text) if key in keys)
 
 

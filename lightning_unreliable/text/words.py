@@ -1,6 +1,7 @@
 """Texts as arrays of words, a batch at a time."""
 
 import re
+import string
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -24,6 +25,11 @@ MAX_THREADS = 4
 # An odd multiplier that folds several hashes into one.
 MIX = np.uint64(0x9E3779B97F4A7C15)
 
+# An underscore is part of a word for scikit-learn, and the other three can combine with an accent.
+_PUNCTUATION = bytes(set(string.punctuation.encode()) - set(b"_<=>"))
+_SIMPLER = bytes.maketrans(
+    string.ascii_uppercase.encode() + _PUNCTUATION, string.ascii_lowercase.encode() + b" " * len(_PUNCTUATION)
+)
 _ASCII_WORD = re.compile("[a-z0-9]+")
 # In scripts that are written without spaces, each character stands for a word.
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
@@ -74,23 +80,37 @@ class Words:
 
 
 def split_words(texts: pa.Array | pa.ChunkedArray, find: Callable[[str], list[str]] = normal_words) -> Words:
-    """The same as `find` on each text, for a `find` whose words never span white space.
+    """The same as `find` on each text, for a `find` that lower-cases, and parts words at ASCII punctuation.
 
-    Arrow cuts the texts at white space, so Python sees each distinct piece only once.
+    Arrow cuts the texts into pieces. Most are a word already, and Python sees each of the others only once.
 
     >>> words = split_words(pa.array(["A rose, a rose.", "", "Rose-red"]))
     >>> words.vocabulary.to_pylist(), words.indices.tolist(), words.offsets.tolist()
     (['a', 'rose', 'red'], [0, 1, 0, 1, 1, 2], [0, 4, 4, 6])
     """
-    pieces = pc.ascii_split_whitespace(
-        texts.combine_chunks() if isinstance(texts, pa.ChunkedArray) else texts
-    )
+    pieces = pc.ascii_split_whitespace(_simplified(texts))
     distinct = pieces.flatten().dictionary_encode()
-    found = pa.array(map(find, distinct.dictionary.to_pylist()), pa.list_(pa.string()))
+    forms = distinct.dictionary.cast(pa.string())
+    is_word = pc.and_(pc.ascii_is_alnum(forms), pc.greater(pc.binary_length(forms), 1))
+    alone = pa.ListArray.from_arrays(np.arange(len(forms) + 1, dtype=np.int32), forms)
+    others = pa.array(map(find, forms.filter(pc.invert(is_word)).to_pylist()), alone.type)
+    is_word = is_word.to_numpy(zero_copy_only=False)
+    places = np.where(is_word, np.arange(len(forms)), len(forms) + np.cumsum(~is_word) - 1)
+    found = pa.concat_arrays([alone, others]).take(places)
     words = found.flatten().dictionary_encode()
     by_piece = pa.ListArray.from_arrays(found.offsets, words.indices).take(distinct.indices)
     offsets = by_piece.offsets.take(pieces.offsets)
     return Words(words.dictionary, by_piece.flatten().to_numpy(), offsets.to_numpy().astype(np.int64))
+
+
+def _simplified(texts: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """The texts with their ASCII letters in lower case, and spaces for their ASCII punctuation."""
+    chunks = texts.chunks if isinstance(texts, pa.ChunkedArray) else [texts]
+    # A copy, so that its buffer holds these texts alone and not all that they were sliced from.
+    whole = pa.concat_arrays([*chunks, pa.array([], texts.type)])
+    valid, offsets, data = whole.buffers()
+    simple = pa.py_buffer(data.to_pybytes().translate(_SIMPLER))
+    return pa.Array.from_buffers(whole.type, len(whole), [valid, offsets, simple])
 
 
 def joined(articles: pa.Table, separator: str = " ") -> pa.ChunkedArray:

@@ -169,5 +169,5 @@ def test_each_cut_is_listed_and_each_kind_can_be_kept():
     cleaned, edits = Cleaner("dailyplanet", None, style, remove=["site name"], name_as="[site]").edit(
         title, body
     )
-    assert cleaned["body"] == body.replace("Daily Planet", "[site]")
-    assert edits == [("body", "Daily Planet", "site name")]
+    assert cleaned["body"] == body.replace("Daily Planet", "[site]").replace("dailyplanet", "[site]")
+    assert edits == [("body", "Daily Planet", "site name"), ("body", "dailyplanet", "site name")]

@@ -27,7 +27,7 @@ REFIT_ARTICLES = 2000
 
 
 def class_phrases(evidence: Evidence) -> Finding:
-    found = [mark for mark in evidence.class_sample.marks() if not mark.is_house_style]
+    found = [mark for mark in evidence.marks if not mark.is_house_style]
     if not found:
         return Finding("passed", "No dateline, credit, tag or stock sentence is common in only one class.")
     kinds = some(dict.fromkeys(mark.sign.name for mark in found), 4)
@@ -42,7 +42,7 @@ def class_phrases(evidence: Evidence) -> Finding:
 
 
 def class_formatting(evidence: Evidence) -> Finding:
-    if not (found := evidence.class_sample.habits()):
+    if not (found := evidence.habits):
         return Finding("passed", "The classes are alike in quote marks, spacing, capitals and markup.")
     habits = some((f"{own.sign.name} in the {own.field}" for own in found), 3)
     mendable = [own for own in found if own.is_mendable]
@@ -74,7 +74,7 @@ def _finding(
         f"chance is {chance:.0%}."
     )
     numbers = {"found": len(found), "accuracy": first.accuracy, "chance": chance, **size._asdict()}
-    if editor and (refit := _with_and_without(evidence, editor)):
+    if editor and not evidence.brief and (refit := _with_and_without(evidence, editor)):
         numbers["probe"], numbers["probe_without"], tested = refit
         summary += (
             f" On a random split, TF-IDF scores {numbers['probe']:.0%} on the text as it is, and "

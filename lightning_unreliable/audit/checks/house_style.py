@@ -7,8 +7,8 @@ from lightning_unreliable.audit.finding import MOST_EXAMPLES, Finding, counted, 
 from lightning_unreliable.errors import InputError
 from lightning_unreliable.tables import take_rows
 from lightning_unreliable.terminal import some
-from lightning_unreliable.text.boilerplate import Boilerplate, find_boilerplate, passage_pattern
-from lightning_unreliable.text.self_naming import SelfNaming, find_self_naming
+from lightning_unreliable.text.boilerplate import Boilerplate, passage_pattern
+from lightning_unreliable.text.self_naming import SelfNaming
 from lightning_unreliable.text.words import joined
 
 WARNING_WORDS = 0.1
@@ -53,8 +53,7 @@ def salient_words(evidence: Evidence) -> Finding:
 
 
 def boilerplate(evidence: Evidence) -> Finding:
-    corpus = evidence.corpus
-    found = find_boilerplate(corpus.table, evidence.originals(corpus))
+    found = list(evidence.boilerplate)
     share, numbers = _rank(evidence, found)
     if not found:
         return Finding("passed", "No site repeats a passage in a fifth of its articles.", numbers=numbers)
@@ -83,8 +82,7 @@ def _as_written(evidence: Evidence, found: Boilerplate) -> str:
 
 
 def self_naming(evidence: Evidence) -> Finding:
-    corpus = evidence.corpus
-    found = find_self_naming(corpus.table, corpus.domains, evidence.originals(corpus))
+    found = list(evidence.self_naming)
     share, numbers = _rank(evidence, found)
     if not found:
         return Finding("passed", "No site names itself in a fifth of its articles.", numbers=numbers)
