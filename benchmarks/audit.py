@@ -1,7 +1,7 @@
 """Time the probe grid beside a scikit-learn script, time whole audits, and check copies against brute force.
 
     python benchmarks/audit.py grid PATH [--seeds 5]
-    python benchmarks/audit.py whole PATH [--times 10]
+    python benchmarks/audit.py whole PATH [--times 10] [--command clean]
     python benchmarks/audit.py copies PATH
 
 `whole` runs the command in a fresh process with an empty cache. With --times it first writes that many
@@ -15,6 +15,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -28,7 +29,8 @@ from sklearn.metrics import pair_confusion_matrix
 from sklearn.pipeline import make_pipeline
 
 from lightning_unreliable.corpus import read_corpus
-from lightning_unreliable.probes import Probes, run_grid
+from lightning_unreliable.grid import run_probes
+from lightning_unreliable.probes import Probes
 from lightning_unreliable.splits import split_corpus
 from lightning_unreliable.text.copies import DEFAULT_THRESHOLD, SHORT_BODY_BYTES, group_copies
 from lightning_unreliable.text.words import joined, normal_words
@@ -41,14 +43,21 @@ def grid(path: str, seeds: int) -> None:
     # The script is given its splits, and neither side pays for finding copies.
     splits = {name: [split_corpus(corpus, name, seed) for seed in range(seeds)] for name in STRATEGIES}
     start = time.perf_counter()
-    found = run_grid(Probes(corpus), STRATEGIES, range(seeds), ["title", "pair"], baselines=[])
+    probes = Probes(corpus)
+    models = {input: partial(probes.logistic, input=input) for input in ("title", "pair")}
+    found = run_probes(probes, models, STRATEGIES, range(seeds))
+    runs = {
+        (input, name): found.by_seed(input, name).to_dict("records")
+        for input in models
+        for name in STRATEGIES
+    }
     ours = time.perf_counter() - start
 
     start, differences = time.perf_counter(), []
     for input, column in (("title", corpus.table["title"]), ("pair", joined(corpus.table))):
         texts = np.array(column.to_pylist(), object)
         for strategy, own in splits.items():
-            for split, run in zip(own, found.require("logistic", strategy, input).runs, strict=True):
+            for split, run in zip(own, runs[input, strategy], strict=True):
                 parts = dict(split.parts)
                 train = parts.pop("train")
                 pipeline = make_pipeline(TfidfVectorizer(), LogisticRegression(max_iter=1000))
@@ -62,11 +71,11 @@ def grid(path: str, seeds: int) -> None:
     print(f"accuracies differ by at most {100 * np.abs(differences).max():.2f} points")
 
 
-def whole(path: str, times: int) -> None:
+def whole(path: str, times: int, name: str) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         if times > 1:
             path = multiplied(read_corpus(path).table, times, Path(scratch) / "corpus")
-        command = [sys.executable, "-m", "lightning_unreliable", "audit", path, "--out", f"{scratch}/out"]
+        command = [sys.executable, "-m", "lightning_unreliable", name, path, "--out", f"{scratch}/out"]
         start = time.perf_counter()
         subprocess.run(
             command, check=True, env=os.environ | {"LIGHTNING_UNRELIABLE_CACHE": f"{scratch}/cache"}
@@ -112,10 +121,11 @@ if __name__ == "__main__":
     parser.add_argument("path")
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--times", type=int, default=1)
+    parser.add_argument("--command", choices=["audit", "clean"], default="audit")
     arguments = parser.parse_args()
     if arguments.what == "grid":
         grid(arguments.path, arguments.seeds)
     elif arguments.what == "whole":
-        whole(arguments.path, arguments.times)
+        whole(arguments.path, arguments.times, arguments.command)
     else:
         copies(arguments.path)

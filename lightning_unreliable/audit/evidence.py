@@ -30,7 +30,6 @@ from lightning_unreliable.text.self_naming import SelfNaming, find_self_naming
 log = logging.getLogger(__name__)
 
 LEAST_TEST_ARTICLES = 20
-LEAST_TRAINING_SHARE = 0.1
 LEAST_OUTLETS = 3
 DOMINANT_SHARE = 2 / 3
 
@@ -178,13 +177,9 @@ class Evidence:
         if result and (size := result.size().articles) < LEAST_TEST_ARTICLES:
             return f"The {strategy} split has only {counted(size, 'test article')}. Add articles."
         # A random split drops articles only to even out the classes, and is still a fair sample of each.
-        if not result or strategy in ("random", "random_label", "given"):
-            return lack
-        if warning := small_share_warning(result.manifest):
-            return warning
-        trained, total = result.size("train").articles, len(self.probes.corpus)
-        few = trained < LEAST_TRAINING_SHARE * total
-        return f"The {strategy} split trains on only {trained:,} of {total:,} articles." if few else None
+        if result and strategy not in ("random", "random_label", "given"):
+            return next(filter(None, map(small_share_warning, result.manifests)), None)
+        return lack
 
     def _too_few_outlets(self) -> str | None:
         if (without := self.frame.site.isna().mean()) > 0.5 and len(self.site_labels):

@@ -16,13 +16,12 @@ from lightning_unreliable.splits import site_folds
 from lightning_unreliable.text.words import in_threads
 
 # All for one class.
-FEWEST_SITES = 2
-MOST_SITES = 16
-LEAST_ARTICLES = 16
+SITES = (2, 4, 8, 16)
+LEAST_ARTICLES = 32
 MOST_ARTICLES = 240
 
 TIMES_THE_ARTICLES = (4, 3, 2)
-TEST_ARTICLES = 3000
+TEST_ARTICLES = 1500
 DRAWS = 2
 
 
@@ -94,7 +93,7 @@ def measure_growth(evidence: Evidence) -> Growth:
     """Train on equal shares of a few outlets of each class, and test on the folds of `site_fold`."""
     if lack := "A brief audit leaves this out." if evidence.brief else evidence.lack(FOLDED):
         raise InputError(lack)
-    probes, folds = evidence.probes, evidence.result(FOLDED).manifest["options"]["folds"]
+    probes, folds = evidence.probes, evidence.result(FOLDED).manifests[0]["options"]["folds"]
     corpus, counts = probes.corpus, probes.counts(evidence.inputs[-1])
     frame = corpus.table.select(["site", "label"]).to_pandas().assign(fold=site_folds(corpus, folds))
     frame = frame.assign(outlet=frame.site.map(corpus.outlets)).loc[evidence.originals(corpus)].dropna()
@@ -144,15 +143,15 @@ def _plan(pools: list[np.ndarray]) -> list[tuple[int, int]]:
     def can_fill(sites: int, each: int) -> bool:
         return all((sizes >= each).sum() >= sites for sizes in pools)
 
-    # With one outlet to spare, so that the draws differ.
-    totals = range(MOST_ARTICLES, LEAST_ARTICLES - 1, -MOST_SITES)
-    total = next((total for total in totals if can_fill(FEWEST_SITES + 1, total // FEWEST_SITES)), 0)
-    doubling = (sites for sites in (2, 4, 8, MOST_SITES) if total)
-    plan = [(sites, total // sites) for sites in doubling if can_fill(sites, total // sites)]
+    def curve(total: int) -> list[tuple[int, int]]:
+        # With one outlet to spare, so that the draws differ.
+        return [(sites, total // sites) for sites in SITES if can_fill(sites + 1, total // sites)]
+
+    # The most articles that still allow the longest curve.
+    plan = max(map(curve, range(MOST_ARTICLES, LEAST_ARTICLES - 1, -SITES[-1])), key=len)
     if len(plan) < 2:
         raise InputError(
-            f"Each class needs {2 * FEWEST_SITES} sites of {LEAST_ARTICLES // FEWEST_SITES} articles or more "
-            "besides those that are tested."
+            f"Each class needs {SITES[1] + 1} sites of several articles besides those that are tested."
         )
     sites, each = plan[-1]
     return plan + [(sites, times * each) for times in TIMES_THE_ARTICLES if can_fill(sites, times * each)][:1]

@@ -1,6 +1,6 @@
 """The audit's probes on the grid, and what each of them scored."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -56,12 +56,13 @@ class Result:
         return float(np.mean(values)) if values else None
 
     @property
-    def manifest(self) -> Any:
-        return next(own for cell, own in self.grid.manifests.items() if cell.strategy == self.strategy)
+    def manifests(self) -> list[Mapping[str, Any]]:
+        cells = self.grid.cells(self.model, self.strategy).values()
+        return [self.grid.manifests[cell] for own in cells for cell in own]
 
     @property
     def balanced_chance(self) -> float:
-        return 1 / len(self.manifest["classes"])
+        return 1 / len(self.manifests[0]["classes"])
 
     @property
     def chance(self) -> float:
@@ -126,17 +127,20 @@ def run_all(
     models: dict[str, Callable[[Split], Scorer]] = {
         input: partial(probes.logistic, input=input) for input in inputs
     }
-    models |= {"majority": probes.majority, "length": probes.length}
-    models |= {"site_lookup": probes.site_lookup} if known["site"] else {}
-    models |= {"date": probes.date} if known["date"] and not corpus.ambiguous_date else {}
+    models |= {"majority": probes.majority} | ({"site_lookup": probes.site_lookup} if known["site"] else {})
+    dated = known["date"] and not corpus.ambiguous_date
+    shortcuts = {"length": probes.length} | ({"date": probes.date} if dated else {})
 
     parts = corpus.table["part"].unique().to_pylist() if "part" in corpus.table.column_names else []
     # No val part is drawn from a given train part: nothing is tuned.
-    shared = options if "val" in parts else replace(options, val_share=0)
+    shared, seeds = options if "val" in parts else replace(options, val_share=0), range(options.seeds)
     grids = [
-        run_probes(probes, models, strategies, range(options.seeds), shared),
+        run_probes(
+            probes, shortcuts, [name for name in strategies if name in ("random", "site")], seeds, options
+        ),
+        run_probes(probes, models, strategies, seeds, shared),
         # One deal tests every article, and a second would move the score by about a point.
-        run_probes(probes, models, [FOLDED], [0], options),
+        run_probes(probes, models | shortcuts, [FOLDED], [0], options),
     ]
     results = {
         (model, strategy): Result(grid, model, strategy)
@@ -144,9 +148,8 @@ def run_all(
         for strategy in grid.strategies
         for model in grid.models
         if grid.size(strategy, "test", model)
-        and (model not in SHORTCUTS or strategy in ("random", "site", FOLDED))
     }
-    return results, {**grids[0].refused, **grids[1].refused}
+    return results, {strategy: reason for grid in grids for strategy, reason in grid.refused.items()}
 
 
 def tally_of(probes: Probes, rows: np.ndarray, probabilities: np.ndarray) -> dict[int, Tally]:

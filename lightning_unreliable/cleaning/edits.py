@@ -5,7 +5,7 @@ from typing import NamedTuple
 from lightning_unreliable.audit.evidence import Evidence
 from lightning_unreliable.cleaning.options import CleanOptions
 from lightning_unreliable.debias.cleaner import NO_STYLE, Cleaner
-from lightning_unreliable.debias.house_style import _house_style as house_style
+from lightning_unreliable.debias.house_style import house_style
 from lightning_unreliable.tables import take_rows
 from lightning_unreliable.text.giveaways import Editor, MarkCutter, habit_mender
 from lightning_unreliable.text.junk import LEAST_REPEATS

@@ -85,7 +85,7 @@ def learn_styles(
     titles = articles["title"].cast(pa.large_string()).combine_chunks()
     styles = {}
     for site, rows in sorted(samples.items()):
-        style = _house_style(site, titles.take(rows).to_pylist(), passages.get(site, []))
+        style = house_style(site, titles.take(rows).to_pylist(), passages.get(site, []))
         style["domain"], style["recognisable"] = domains.get(site), all_have_sites or site in training
         styles[site] = style
     return styles
@@ -100,7 +100,9 @@ def digest(recipe: object) -> str:
     return xxhash.xxh3_128_hexdigest(json.dumps({FORMAT_VERSION: recipe}, sort_keys=True).encode())
 
 
-def _house_style(site: str, titles: list[str], passages: list[Passage]) -> HouseStyle:
+def house_style(site: str, titles: list[str], passages: list[Passage]) -> HouseStyle:
+    """One site's style, from a sample of its titles and from the passages that it repeats."""
+
     def common(marks: Iterable[Iterable[str]], share: float) -> list[str]:
         counts = Counter(mark for own in marks for mark in set(own))
         return sorted(

@@ -18,6 +18,7 @@ Piece = tuple[str, int, int]
 ANY = "*"
 LEAST_SENTENCE_WORDS = 4
 LONGEST_CREDIT = 200
+LONGEST_OPENING = 150
 EDGE_WORDS = 6
 # In a shorter body, every word is near an edge.
 LEAST_BODY_CHARACTERS = 150
@@ -33,9 +34,9 @@ _DATELINES = [
     regex.compile(rf"\s*(?=\p{{Lu}}{{3}}|\p{{Lu}}{{2}}\.?\s\p{{Lu}}{{2}}){_PLACE}\s*{_DASH}\s*"),
 ]
 _SEPARATOR = rf"(?::\s|\s(?:[|•]|{_DASH})\s)\s*"
-_LEADING_TAG = re.compile(rf"\s*([^\n]{{1,40}}?)\s*{_SEPARATOR}(?=\S)")
+_LEADING_TAG = re.compile(rf"([^\n]{{1,40}}?) ?{_SEPARATOR}(?=\S)")
 _TRAILING_TAG = re.compile(rf"\s(?:[|•]|{_DASH})\s(?!.*\s(?:[|•]|{_DASH})\s)(.{{1,40}})$")
-_BRACKETS = re.compile(r"\s*[(\[]([^()\[\]]{1,40})[)\]]")
+_BRACKETS = re.compile(r" ?[(\[]([^()\[\]]{1,40})[)\]]")
 _CREDIT = (
     r"(?:(?:featured |cover |file |ap |top )?(?:photo(?:graph)?|image|picture|illustration|screenshot)s?"
     r"(?: credits?| source)?(?:\s*[:/]| by\b| via\b| courtesy\b| copyright\b)"
@@ -60,14 +61,14 @@ def datelines(body: str) -> Iterator[Piece]:
     >>> list(datelines("OSLO (Pinewire) - It rained.")), list(datelines("The agency (FDA) said so."))
     ([('pinewire', 0, 18), ('*', 0, 18)], [])
     """
-    if found := next(filter(None, (pattern.match(body[:150]) for pattern in _DATELINES)), None):
+    if found := next(filter(None, (pattern.match(body[:LONGEST_OPENING]) for pattern in _DATELINES)), None):
         if agency := found.groupdict().get("agency"):
             yield agency.lower(), *found.span()
         yield ANY, *found.span()
 
 
 def leading_tags(text: str) -> Iterator[Piece]:
-    if found := _LEADING_TAG.match(text):
+    if found := _LEADING_TAG.match(text, 0, LONGEST_OPENING):
         yield found[1].lower(), *found.span()
 
 
@@ -78,7 +79,8 @@ def title_tags(title: str) -> Iterator[Piece]:
     ['watch', 'alder post', 'video']
     """
     yield from leading_tags(title)
-    for found in filter(None, [_TRAILING_TAG.search(title), *_BRACKETS.finditer(title)]):
+    last = _TRAILING_TAG.search(title, max(len(title) - LONGEST_OPENING, 0))
+    for found in filter(None, [last, *_BRACKETS.finditer(title)]):
         yield found[1].strip().lower(), *found.span()
 
 

@@ -1,4 +1,6 @@
 import json
+import random
+import re
 import shlex
 import subprocess
 import sys
@@ -6,10 +8,17 @@ import sys
 import pyarrow as pa
 import pytest
 import wandb
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import balanced_accuracy_score
+from sklearn.model_selection import PredefinedSplit, cross_val_predict
+from sklearn.pipeline import make_pipeline
 
 from lightning_unreliable.audit import AuditOptions, audit_corpus
 from lightning_unreliable.cli import main
+from lightning_unreliable.corpus import read_corpus
 from lightning_unreliable.corpus.demo import generate
+from lightning_unreliable.splits import site_folds
 
 QUICK = AuditOptions(seeds=1)
 SMALL = generate(articles=400, sites=16).select(["id", "title", "body", "site", "url", "date", "label"])
@@ -35,9 +44,10 @@ def test_the_command_writes_the_documented_keys_without_importing_torch(news, tm
     assert {(row["model"], row["input"], row["strategy"]) for row in content["probes"]} == {
         (*probe, strategy)
         for probe in [("majority", None), ("site_lookup", None), ("logistic", "title"), ("logistic", "pair")]
-        for strategy in ["random", "site", "time", "site_time", "random_label"]
+        for strategy in ["random", "site", "time", "site_time", "site_fold", "random_label"]
     }
     assert all(0 <= row["accuracy"] <= 1 and row["accuracy_sd"] == 0 for row in content["probes"])
+    assert all(row["articles"] > 0 and row["sites"] > 0 for row in content["probes"])
     assert list(content["salient_words"]) == ["reliable", "unreliable"]
     assert all(f["check"] and f["severity"] and f["message"] and f["remedy"] for f in content["findings"])
     assert content["format_version"] == 1
@@ -136,3 +146,66 @@ def test_wandb_gets_the_report_and_article_text_only_if_asked(news, tmp_path, ca
     assert b"site/logistic/pair/accuracy" in stored
     assert (b"Read more from" in stored) == upload_text
     assert any(title[:30].encode() in stored for title in SMALL["title"].to_pylist()) == upload_text
+
+
+def test_the_headline_is_the_cross_validation_that_scikit_learn_gives():
+    options = AuditOptions(seeds=1, seen_size=0)
+    frame = generate(articles=400, sites=16, syndicated=0).select(SMALL.column_names).to_pandas()
+    corpus = read_corpus(frame)
+    audit = audit_corpus(corpus, options=options)
+    model = make_pipeline(TfidfVectorizer(), LogisticRegression(class_weight="balanced", max_iter=1000))
+    predicted = cross_val_predict(
+        model, frame.title + " " + frame.body, frame.label, cv=PredefinedSplit(site_folds(corpus))
+    )
+    expected = balanced_accuracy_score(frame.label, predicted)
+    assert audit.best("site_fold").accuracy.mean == pytest.approx(expected, abs=0.005)
+    assert f"{audit.best('site_fold').accuracy.mean:.0%} on unseen sites" in audit.verdict
+    assert "400 test articles of 16 sites" in " ".join(audit.notes)
+
+
+def test_a_split_of_the_few_dated_articles_is_not_recommended():
+    frame = generate().select(SMALL.column_names).to_pandas()
+    frame.loc[frame.index % 5 > 0, "date"] = None
+    content = audit_corpus(frame, options=QUICK).as_json()
+    assert "--strategy site " in content["command"]
+    assert "no date" in content["unsupported_strategies"]["time"]
+    assert not any("time" in (finding["command"] or "") for finding in content["findings"])
+
+
+def test_a_class_from_one_site_gets_no_headline_for_unseen_sites():
+    frame = generate().select(SMALL.column_names).to_pandas().drop(columns="url")
+    frame.loc[(frame.label == "reliable") & (frame.index % 14 > 0), "site"] = "Giant"
+    audit = audit_corpus(frame, options=QUICK)
+    assert audit.verdict.endswith("Accuracy on unseen sites cannot be measured.")
+    assert re.search(r"giant, wrote 9\d% of the class reliable", " ".join(audit.notes))
+    assert "site" not in audit.command
+
+
+def test_a_corpus_with_junk_is_sent_to_clean_and_not_to_split():
+    frame = SMALL.to_pandas()
+    frame.loc[frame.index % 10 == 0, "body"] = (
+        "Sucuri WebSite Firewall - Access Denied. Block ID: " + frame.id
+    )
+    audit = audit_corpus(frame, options=QUICK)
+    assert audit.command == audit.clean_command == "lightning-unreliable clean PATH --out cleaned"
+    assert not any(" split " in (finding.command or "") for finding in audit.findings)
+
+
+@pytest.mark.parametrize(("shared_by", "answer"), [(8, "More sites would help"), (0, "does not show")])
+def test_more_sites_help_where_each_site_shows_only_one_side_of_its_class(shared_by, answer):
+    rng = random.Random(0)
+    rows = [
+        {
+            "title": " ".join(f"word{rng.randrange(300)}" for _ in range(6))
+            + (f" {label}{site % shared_by}" if shared_by else ""),
+            "site": f"{label}{site}",
+            "label": label,
+        }
+        for label in ("fake", "true")
+        for site in range(24)
+        for _ in range(20)
+    ]
+    growth = audit_corpus(pa.Table.from_pylist(rows), options=QUICK).as_json()["growth"]
+    assert answer in growth["answer"]
+    assert [point["sites"] for point in growth["points"][:4]] == [4, 8, 16, 32]
+    assert len({point["articles"] for point in growth["points"][:4]}) == 1

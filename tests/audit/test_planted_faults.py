@@ -125,6 +125,7 @@ def test_a_site_that_names_itself():
 @pytest.mark.parametrize(
     ("name", "column", "junk", "shown"),
     [
+        ("error_pages", "title", "403 Forbidden", '"403 Forbidden"'),
         ("repeated_titles", "title", "Robot Check", '"Robot Check"'),
         ("repeated_bodies", "body", "Please enable cookies.", '"Please enable cookies."'),
         ("empty_text", "body", " ", "empty body, 20 articles"),
@@ -157,20 +158,53 @@ def test_mixed_labels_are_a_warning_only_where_labels_go_by_site():
     assert check("mixed_labels", by_article).severity == "info"
 
 
-@pytest.mark.parametrize("evidence", ["the same domain", "a similar name", "100% of its texts"])
-def test_an_alias_is_found_and_its_remedy_merges_it(evidence):
+@pytest.mark.parametrize("evidence", ["a similar name", "100% of its texts"])
+def test_an_alias_is_found_and_its_remedy_joins_it(evidence):
     frame = clean()
     rows = frame[of_largest_site(frame)][:12]
-    if evidence == "the same domain":
-        frame.loc[rows.index, "site"] = "Second Name"
-    elif evidence == "a similar name":
+    if evidence == "a similar name":
         frame.loc[rows.index, ["site", "url"]] = f"The {rows.site.iloc[0]} Online", "https://other.example/"
     else:
         frame = reprinted(frame, rows, site="Mirror", url="https://mirror.example/")
     finding = check("aliases", frame)
     assert (finding.severity, [row["evidence"] for row in finding.examples]) == ("warning", [evidence])
-    merged = json.loads(finding.remedy.split("'")[1])
-    assert check("aliases", frame, site_aliases=merged).severity == "passed"
+    joined = json.loads(finding.remedy.split("'")[1])
+    assert check("aliases", frame, outlets=joined).severity == "passed"
+
+
+def test_sites_that_are_one_outlet_already_and_authors_on_one_host_are_no_aliases():
+    frame = clean()
+    frame.loc[frame[of_largest_site(frame)].index[:12], "site"] = "Second Name"
+    for number, site in enumerate(frame.site.value_counts().index[1:3]):
+        frame.loc[frame.site == site, ["site", "url"]] = f"https://medium.com/@writer{number}/story"
+    finding = check("aliases", frame)
+    assert (finding.severity, finding.summary.split(".")[0]) == ("passed", "The 25 sites count as 24 outlets")
+
+
+def test_a_given_split_shares_an_outlet_that_has_two_names():
+    frame = clean_parts()
+    frame.loc[frame.index[frame.part == "test"][:7], ["site", "url"]] = (
+        "Other",
+        frame[frame.part == "train"].url.iloc[0],
+    )
+    assert check("given_sites", frame).reaches("warning")
+
+
+def test_a_dateline_is_critical_without_a_site_column():
+    frame = clean(signal=0.5).drop(columns=["site", "url"])
+    frame.loc[frame.label == "reliable", "body"] = "OSLO (Pinewire) - " + frame.body
+    finding = check("class_phrases", frame)
+    assert (finding.severity, finding.numbers["accuracy"]) == ("critical", 1.0)
+    assert '"OSLO (Pinewire) -"' in finding.message
+    assert "Pinewire" not in finding.without_text().message
+    assert finding.numbers["probe"] > 0.9 > 0.65 > finding.numbers["probe_without"]
+
+
+def test_a_class_with_its_own_quote_marks():
+    frame = clean()
+    frame["body"] += frame.label.map({"reliable": " \u201cYes.\u201d", "unreliable": ' "Yes."'})
+    finding = check("class_formatting", frame)
+    assert (finding.severity, finding.examples[0]["habit"]) == ("critical", "curly quote marks")
 
 
 def clean_parts():
@@ -198,4 +232,4 @@ def test_overlap_that_cannot_be_known_is_not_called_clean():
     frame.loc[frame.part == "test", "site"] = None
     audit = audit_corpus(table(frame), options=AuditOptions(seeds=1))
     assert "unknown" in audit.as_json()["skipped"]["given_sites"]
-    assert audit.best("given").accuracy > 0.55
+    assert audit.best("given").accuracy.mean > 0.55

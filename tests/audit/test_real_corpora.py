@@ -25,10 +25,11 @@ def test_recovery_scores_near_plain_scikit_learn_and_its_dates_give_the_label_aw
     reference = {"random": (0.848, 0.028), "site": (0.738, 0.060), "random_label": (0.736, 0.037)}
     for strategy, (mean, spread) in reference.items():
         assert audit.best(strategy).mean("val/accuracy") == pytest.approx(mean, abs=1.5 * spread)
-    assert audit.grid.find("site_lookup", "random").accuracy > 0.99
-    assert audit.shortcuts.find("date", "random").accuracy == pytest.approx(0.77, abs=0.05)
+    assert audit.results["site_lookup", "random"].accuracy.mean > 0.99
+    assert audit.results["date", "random"].accuracy.mean == pytest.approx(0.77, abs=0.05)
     warned = {finding.check for finding in audit.findings if finding.reaches("warning")}
     assert warned >= {"site_gap", "date_shortcut", "periods", "boilerplate", "self_naming"}
+    assert "class_phrases" not in warned
 
 
 def test_fakenewsnet_has_the_papers_words_and_a_robot_check(real_data):

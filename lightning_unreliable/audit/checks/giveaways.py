@@ -23,7 +23,7 @@ from lightning_unreliable.text.sampling import shuffled_rows
 WARNING_DIFFERENCE = 0.1
 CRITICAL_DIFFERENCE = 0.5
 # The probe is fitted again on this many articles at most, and scored on as many.
-REFIT_ARTICLES = 2000
+REFIT_ARTICLES = 1500
 
 
 def class_phrases(evidence: Evidence) -> Finding:
