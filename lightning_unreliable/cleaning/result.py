@@ -15,8 +15,7 @@ from lightning_unreliable.cleaning.edits import NAME_MASK
 from lightning_unreliable.cleaning.options import CleanOptions
 from lightning_unreliable.cleaning.rounds import REMOVED
 from lightning_unreliable.grid import FOLDED
-from lightning_unreliable.report.tables import Table, Value, value
-from lightning_unreliable.report.tables import _markdown as as_markdown
+from lightning_unreliable.report.tables import Table, Value, as_markdown, value
 from lightning_unreliable.terminal import printable
 
 ARTICLES, CHANGED, CARD = "articles.parquet", "changes.parquet", "README.md"
@@ -69,7 +68,7 @@ class Cleaned:
         for strategy, words in (("random", "on a random split"), (FOLDED, "on unseen sites")):
             results = [audit.supported(strategy) for audit in (self.before, self.after)]
             if shown := next(filter(None, results), None):
-                rows.append([f"accuracy {words}", *(value(own and own.accuracy) for own in results)])
+                rows.append([f"accuracy {words}", *(value(own.accuracy if own else None) for own in results)])
                 rows.append(["measured on", *(size_in_words(own.size()) if own else "-" for own in results)])
                 caption = (
                     f"Accuracy is that of {PROBE_NAMES[shown.model]}, in percent, with each class counting equally. "

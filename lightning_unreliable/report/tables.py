@@ -103,10 +103,10 @@ class Table:
         """
 
         def line(row: Sequence[str | Value]) -> str:
-            return f"| {' | '.join(_markdown(str(cell)) for cell in row)} |"
+            return f"| {' | '.join(as_markdown(str(cell)) for cell in row)} |"
 
         rule = "|" + "---|" * self.labels + "---:|" * (len(self.heading) - self.labels)
-        caption = f"**{_markdown(self.title)}** {_markdown(self.caption)}".strip()
+        caption = f"**{as_markdown(self.title)}** {as_markdown(self.caption)}".strip()
         return "\n".join([caption, "", line(self.heading), rule, *map(line, self.rows), ""])
 
     def latex(self) -> str:
@@ -126,7 +126,7 @@ def _one_line(text: str) -> str:
     return printable(" ".join(text.split()))
 
 
-def _markdown(text: str) -> str:
+def as_markdown(text: str) -> str:
     return _MARKDOWN.sub(lambda match: match[1] or f"\\{match[0]}", _one_line(text))
 
 

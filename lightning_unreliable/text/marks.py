@@ -63,8 +63,8 @@ def datelines(body: str) -> Iterator[Piece]:
     """
     if found := next(filter(None, (pattern.match(body[:LONGEST_OPENING]) for pattern in _DATELINES)), None):
         if agency := found.groupdict().get("agency"):
-            yield agency.lower(), *found.span()
-        yield ANY, *found.span()
+            yield agency.lower(), 0, found.end()
+        yield ANY, 0, found.end()
 
 
 def leading_tags(text: str) -> Iterator[Piece]:

@@ -30,10 +30,9 @@ def faulty():
     frame = plain()
     wanted, largest = frame.set_index("id").body.copy(), frame.site.value_counts().index
     frame.loc[frame.site == largest[0], "body"] += FOOTER
-    frame.loc[frame.site == largest[1], "body"] += f" So {largest[1]} has learned, " + frame.id.str[-3:] + "."
-    wanted[frame.id[frame.site == largest[1]]] += (
-        " So [site] has learned, " + wanted.index.to_series().str[-3:] + "."
-    )
+    named = frame.site == largest[1]
+    frame.loc[named, "body"] = frame.body.str.replace(" on ", f" ({largest[1]}) on ", n=1)
+    wanted[frame.id[named]] = wanted.str.replace(" on ", " ([site]) on ", n=1)
     frame.loc[frame.label == "reliable", "body"] = "OSLO (Pinewire) - " + frame.body
     frame.loc[frame.label == "unreliable", "title"] = frame.title.str.replace(", ", " , ")
 
@@ -183,7 +182,7 @@ def test_a_corpus_without_sites_is_cleaned_from_the_command_line_without_torch(t
 
 def test_without_text_no_file_holds_any_and_the_cards_command_brings_it_back(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    frame = faulty()[0]
+    frame = faulty()[0][::3]
     frame.assign(summary=frame.body).to_csv("it's news.csv", index=False)
     main(["clean", "it's news.csv", "--text", "false", "--folds", "3", "--out", "ids"])
     articles, changes = tables(tmp_path / "ids")
