@@ -5,6 +5,7 @@ import sys
 from collections.abc import Sequence
 from dataclasses import fields
 
+from lightning_unreliable import runs  # noqa: F401  (what a command imports at once, the collector skips)
 from lightning_unreliable.cli import COMMANDS, PROGRAM
 from lightning_unreliable.crossval import CrossvalOptions, FoldsFailed, run_crossval
 from lightning_unreliable.parsing import Parser

@@ -60,7 +60,7 @@ def study_report(results: Results) -> Report:
         Section("months", "Months", months),
         word_section(runs, results.titles, where),
         size_section(runs, where),
-        Section("method", "Method", [*method, Folded("Every run", [tables.run_table(results)])]),
+        Section("method", "Method", method),
     ]
     facts = [
         f"{corpus['articles']:,} articles",

@@ -13,9 +13,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from lightning_unreliable.errors import InputError
-
-# SLURM warns of a time limit with SIGUSR1.
-STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGUSR1") if hasattr(signal, name)]
+from lightning_unreliable.launcher import STOP_SIGNALS
 
 
 @contextmanager

@@ -197,7 +197,8 @@ class Clock:
         # A model's first cell also fills the caches, which can take a hundred times as long as the others.
         usual = {model: statistics.mean(own[1:]) for model, own in self._seconds.items() if own[1:]}
         rough = "about" if all(cell.model in usual for cell in cells) else "at least"
-        return f"; {rough} {duration(sum(usual.get(cell.model, 0) for cell in cells))} left" if cells else ""
+        seconds = sum(usual.get(cell.model, 0) for cell in cells)
+        return f"; {rough} {duration(seconds)} left" if seconds >= 1 else ""
 
 
 def duration(seconds: float) -> str:

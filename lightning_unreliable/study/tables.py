@@ -184,16 +184,6 @@ def model_table(results: Results) -> Table:
     return Table("models", "The models and their options.", "", ["model", "name", "options"], rows, 3)
 
 
-def run_table(results: Results) -> Table:
-    metrics = ["val/accuracy", "test/accuracy", "test/balanced_accuracy", "test/site_accuracy"]
-    scores = results.runs.reindex(columns=metrics).itertuples(index=False)
-    rows = [
-        [str(cell), status, *("-" if pd.isna(own) else Value(f"{100 * own:.1f}") for own in row)]
-        for (cell, status), row in zip(results.status.items(), scores, strict=True)
-    ]
-    return Table("runs", "Every run.", "Percent.", ["run", "status", *metrics], rows, 2)
-
-
 def failure_table(results: Results) -> Table:
     cells = defaultdict(list)
     for cell, error in results.failures.items():

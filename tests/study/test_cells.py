@@ -249,6 +249,6 @@ def test_the_slurm_script_runs_its_share_of_the_cells(study_args, tmp_path):
 def test_the_time_left_ignores_the_cell_that_filled_the_caches():
     clock, cell = runner.Clock(), Cell("frozen", "site", 0)
     clock.add(cell, 700)
-    assert clock.left([cell] * 10) == "; at least 0:00:00 left"
+    assert clock.left([cell] * 10) == ""
     clock.add(cell, 3)
     assert clock.left([cell] * 10) == "; about 0:00:30 left"

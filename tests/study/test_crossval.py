@@ -6,8 +6,9 @@ import pytest
 import yaml
 from sklearn.metrics import balanced_accuracy_score, f1_score, matthews_corrcoef
 
-from lightning_unreliable import InputError, cross_validate
+from lightning_unreliable import cross_validate
 from lightning_unreliable.cli import main
+from lightning_unreliable.crossval import FoldsFailed
 from lightning_unreliable.models import load_classifier
 from lightning_unreliable.results import read_metrics
 from lightning_unreliable.splits import read_manifest
@@ -128,7 +129,7 @@ def test_python_takes_a_dataframe_and_the_users_own_module(articles, tmp_path):
 
 def test_a_failed_fold_leaves_no_number_and_the_options_can_then_be_mended(corpus_file, tmp_path):
     folds = {"out": tmp_path, "folds": 2, "final_fit": False}
-    with pytest.raises(InputError, match=r"2 of the fits failed.*learning rate"):
+    with pytest.raises(FoldsFailed, match=r"2 of the fits failed.*learning rate"):
         cross_validate(corpus_file, options=OWN | {"model.rate": -1}, **folds)
     assert not (tmp_path / "metrics.json").exists()
     assert cross_validate(corpus_file, options=OWN, **folds).metrics["test/articles"] == 480
@@ -150,6 +151,32 @@ def test_bad_options_are_refused_before_anything_is_written(frozen, tmp_path, ca
         main(["crossval", *frozen, "--out", str(tmp_path / "out"), *args])
     assert message in capsys.readouterr().err
     assert not list(tmp_path.iterdir())
+
+
+def test_an_option_that_every_fold_refuses_is_bad_input(frozen, tmp_path, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(
+            [
+                "crossval",
+                *frozen,
+                "--model.layer",
+                "9",
+                "--folds",
+                "2",
+                "--final_fit",
+                "false",
+                f"--out={tmp_path}",
+            ]
+        )
+    assert "layer" in capsys.readouterr().err.splitlines()[-1]
+
+
+def test_the_config_of_a_run_under_another_split_can_be_cross_validated(frozen, finished, tmp_path, caplog):
+    single = run("fit", tmp_path / "run", *frozen, "--data.balance", "false")
+    args = ["--config", str(single / "config.yaml"), "--folds", "3", "--final_fit", "false"]
+    main(["crossval", *args, "--out", str(tmp_path / "out")])
+    assert "no use for balance" in caplog.text
+    assert_same_predictions(tmp_path / "out", finished)
 
 
 def test_a_folder_of_other_files_is_left_alone(frozen, tmp_path, capsys):

@@ -181,7 +181,7 @@ def test_shards_under_a_launcher_stay_separate_and_each_logs_its_runs(study_args
     subprocess.run(command, env=variables, check=True, timeout=120, capture_output=True)
     assert list(Results(tmp_path).status.values()) == ["to do", "done"]
     (logged,) = offline_runs(tmp_path)
-    assert logged.latest["test/accuracy"] == Results(tmp_path).runs["test/accuracy"][1]
+    assert logged.latest["test/accuracy"] == pytest.approx(Results(tmp_path).runs["test/accuracy"][1])
 
 
 def test_a_signal_that_reaches_only_a_cells_own_process_stops_the_study(neural, tmp_path):

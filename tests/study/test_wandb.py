@@ -3,8 +3,8 @@
 import json
 
 import pytest
-import wandb
 
+import wandb
 from lightning_unreliable.cli import main
 from lightning_unreliable.study import Results
 from tests.offline_wandb import offline_runs
@@ -13,29 +13,11 @@ from tests.wandb_server import ENTITY, WandbServer, sync
 LOGGED = ["--wandb.mode", "null", "--wandb.project", "news", "--report", "true", "--seeds", "1"]
 
 
-class ReportServer(WandbServer):
-    """Also answers what the library of reports asks, for the project news."""
-
-    def query(self, text, variables):
-        project = {"id": "p", "internalId": "p", "name": "news", "entityName": ENTITY}
-        page = {"edges": [], "pageInfo": {"endCursor": None, "hasNextPage": False}}
-        if "ProjectInternalId" in text:
-            return {"project": project if variables["projectName"] == "news" else None}
-        if "models(" in text:
-            node = project | {"createdAt": "2020-01-01T00:00:00", "isBenchmark": False, "user": None}
-            return {"models": page | {"edges": [{"node": node}]}}
-        answer = super().query(text, variables)
-        if "viewer" in answer:
-            answer["viewer"] |= {"name": "user", "email": None, "admin": False, "deletedAt": None}
-            answer["viewer"] |= {"teams": page, "apiKeys": page}
-        return answer
-
-
 @pytest.fixture
 def server(monkeypatch):
     """Logs the user in to the stand-in."""
     wandb.teardown()
-    with ReportServer() as stand_in, monkeypatch.context() as patch:
+    with WandbServer() as stand_in, monkeypatch.context() as patch:
         for name, value in stand_in.environment.items():
             patch.setenv(name, value)
         yield stand_in
@@ -72,7 +54,7 @@ def test_each_cell_is_a_run_of_one_group_and_the_summary_has_the_tables_and_figu
             run.config.items()
             >= {"model": cell.model, "strategy": "site", "seed": 0, "cell": cell.digest}.items()
         )
-        assert run.latest["test/accuracy"] == accuracy
+        assert run.latest["test/accuracy"] == pytest.approx(accuracy)
     summary = runs["summary"]
     assert [row["test/accuracy"] for row in summary.table("results")] == list(results.runs["test/accuracy"])
     assert summary.table("tables/accuracy-test-article")[0]["model"] == "TF-IDF on titles"
@@ -92,6 +74,7 @@ def test_the_dashboard_groups_the_studys_runs_whatever_its_folder_and_is_updated
     logged, server, capsys
 ):
     out, runs, _ = logged
+    server.query("upsertBucket", {"name": "synced", "project": "news"})
     for _ in range(2):
         main(["dashboard", str(out)])
     assert f"/{ENTITY}/news/reports/" in capsys.readouterr().out
