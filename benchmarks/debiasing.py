@@ -1,157 +1,159 @@
-"""The measurements of docs/debiasing.md.
+"""The measurements of docs/debiasing.md: what each option of the frozen model adds, under cross-validation.
 
-python benchmarks/debiasing.py DATA OUT run recovery --models '[frozen, robust]' --seeds 10
-python benchmarks/debiasing.py DATA OUT table
+python -m benchmarks.debiasing CORPUS --recipes robust no_tfidf baseline --seeds 5
 
-`run` is `study` with the recipes of debiasing.yaml, and passes further options on to it.
+It fits the product's head on the product's folds, so it gives crossval's numbers, without a Trainer for each fold.
 """
 
 import argparse
-from pathlib import Path
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
-from lightning_unreliable.analysis.verdicts import fit_calibration, site_verdicts
+import torch
+import yaml
+from scipy.special import softmax
 
 from lightning_unreliable import read_corpus
-from lightning_unreliable.analysis import (
-    Estimate,
-    article_metrics,
-    classes_of,
-    predictions_table,
-    probabilities_of,
-)
-from lightning_unreliable.cli import main as command
-from lightning_unreliable.study.results import Results
-from lightning_unreliable.tables import take_rows
+from lightning_unreliable.analysis import difference_over_seeds, over_seeds, predictions_table, score
+from lightning_unreliable.analysis.predictions import site_codes
+from lightning_unreliable.corpus import Corpus
+from lightning_unreliable.corpus.outlets import outlet_column
+from lightning_unreliable.datamodules import ArticleTokenizer
+from lightning_unreliable.datamodules.token_cache import CorpusTokens
+from lightning_unreliable.debias import DebiasOptions, training_weights
+from lightning_unreliable.models.frozen_encoder import FrozenEncoder
+from lightning_unreliable.models.linear_head import fit_head, hashed_counts, tfidf
+from lightning_unreliable.parsing import CONFIGS
+from lightning_unreliable.probes import TUNED, Probes
+from lightning_unreliable.report.tables import value
+from lightning_unreliable.splits import Split, SplitOptions, split_corpus
 from lightning_unreliable.terminal import aligned
-from lightning_unreliable.text.sampling import shuffled_rows, site_samples
+from lightning_unreliable.text.junk import is_junk
 
-# Each corpus's path, and how many articles are kept of each site or of each class.
-CORPORA = {
-    "recovery": ("recovery", None, None),
-    "allsides": ("allsides", 50, None),
-    "fakeddit": ("fakeddit", 200, None),
-    "fakenewsnet": ("fakenewsnet/crawl.tar.xz", None, 400),
-    "fakes": ("tables/FA-KES-Dataset.csv", None, None),
+
+def shipped(config: str) -> dict[str, Any]:
+    defaults = {"encoder": "FacebookAI/roberta-base", "layer": -1, "tfidf": False, "site_balance": 0}
+    return defaults | yaml.safe_load((CONFIGS / config).read_text())["model"]["init_args"]
+
+
+ROBUST, ACCURATE = shipped("robust.yaml"), shipped("accurate.yaml")
+SMALL = ROBUST | {"encoder": "sentence-transformers/all-MiniLM-L6-v2"}
+RECIPES: dict[str, Any] = {
+    "robust": ROBUST,
+    "baseline": None,
+    "frozen": shipped("frozen.yaml"),
+    "no_tfidf": ROBUST | {"tfidf": False},
+    "no_site_balance": ROBUST | {"site_balance": 0},
+    "fixed_c": ROBUST | {"c": 0.01},
+    "last_layer": ROBUST | {"layer": -1},
+    "mean_only": ROBUST | {"pooling": "mean"},
+    "giveaway_ngrams": ROBUST | {"giveaway_ngrams": 10},
+    "no_junk": ROBUST | {"no_junk": True},
+    "small": SMALL,
+    "small_no_tfidf": SMALL | {"tfidf": False},
+    "accurate": ACCURATE,
+    "accurate_layer_8": ACCURATE | {"layer": 8},
+    "accurate_no_std": ACCURATE | {"pooling": ROBUST["pooling"]},
 }
-# What is compared with each model.
-BASELINES = {
-    "probe_pair": ["probe+sites", "probe+ngrams", "probe+style", "robust"],
-    "frozen": ["frozen+ngrams", "frozen+sites", "robust"],
-    "frozen+sites": ["frozen+penalty"],
-    "frozen+penalty": ["frozen+style"],
-    "frozen+style": ["robust"],
-    "robust": ["robust+length"],
-    "small": ["small+sites", "small+mmd", "small+coral"],
-}
-LARGE_SITE = 40
+METRICS = "balanced_accuracy", "site_accuracy"
 
 
-def corpus_path(name: str, data: Path, out: Path) -> str:
-    if name == "demo":
-        return name
-    path, per_site, per_class = CORPORA[name]
-    if not (per_site or per_class):
-        return str(data / path)
-    if not (sample := out / f"{name}.parquet").exists():
-        table = read_corpus(data / path).table.select(["id", "title", "body", "site", "date", "label"])
-        if per_site:
-            groups = list(site_samples(table, per_site).values())
-        else:
-            rows = shuffled_rows(table)
-            rows = rows[table["site"].is_valid().to_numpy()[rows]]
-            labels = table["label"].to_numpy()[rows]
-            groups = [rows[labels == label][:per_class] for label in np.unique(labels)]
-        out.mkdir(parents=True, exist_ok=True)
-        pq.write_table(take_rows(table, np.concatenate(groups)), sample)
-    return str(sample)
+@cache
+def folds(corpus: Corpus, seed: int) -> list[Split]:
+    return [
+        split_corpus(corpus, "site_fold", seed, SplitOptions(fold=fold, val_share=0)) for fold in range(5)
+    ]
 
 
-def shown(estimate: Estimate | None, sign: str = "") -> str:
-    if estimate is None:
-        return ""
-    interval = "" if estimate.low is None else f" [{100 * estimate.low:.1f}, {100 * estimate.high:.1f}]"
-    return f"{100 * estimate.mean:{sign}.1f}{interval}"
+@cache
+def tokens(corpus: Corpus, encoder: str, max_length: int) -> CorpusTokens:
+    return CorpusTokens(corpus, ArticleTokenizer.from_pretrained(encoder, max_length, pair=True))
 
 
-def print_table(results: Results, part: str) -> None:
-    rows = [["model", "seeds", "articles", "site vote", "by mean", "seen"]]
-    gains = [["gain of", "articles"]]
-    for model in (model for model in results.plan.models if results.cells(model, "site")):
-        own, runs = (model, "site", part), results.runs[results.runs["model"] == model]
-        accuracies = results.accuracy(*own), results.accuracy(*own, "site_accuracy")
-        by_mean, seen = runs[f"{part}/site_accuracy_by_mean"].mean(), results.accuracy(model, "site", "seen")
-        seeds = len(results.cells(model, "site"))
-        rows.append([model, str(seeds), *map(shown, accuracies), f"{100 * by_mean:.1f}", shown(seen)])
-        for baseline in (baseline for baseline, models in BASELINES.items() if model in models):
-            if gain := results.difference(own, (baseline, "site", part)):
-                gains.append([f"{model} over {baseline}", shown(gain, "+")])
-    print(aligned(rows), aligned(gains), sep="\n\n")
+def frozen_predictions(
+    corpus: Corpus, recipe: dict[str, Any], seeds: int
+) -> Iterator[list[tuple[Split, pa.Table, pa.Table]]]:
+    """For each seed and fold: the split, the test predictions, and the held-out ones of the training articles."""
+    encoder = FrozenEncoder(recipe["encoder"], np.atleast_1d(recipe["pooling"]).tolist(), recipe["layer"])
+    own = tokens(corpus, recipe["encoder"], recipe["max_length"])
+    with torch.autocast("cpu", torch.bfloat16):
+        vectors = encoder.embed_rows(own, np.arange(len(corpus)), 32, torch.device("cpu"), keep=True)
+    counts = hashed_counts(corpus.table, "pair")
+    outlets = site_codes(outlet_column(corpus.table["site"], corpus.outlets))[1]
+    options = DebiasOptions(
+        site_balance=recipe["site_balance"], giveaway_ngrams=recipe.get("giveaway_ngrams", 0)
+    )
 
+    def table(rows: np.ndarray, logits: Any) -> pa.Table:
+        articles = corpus.table.select(["id", "site", "label"]).take(rows)
+        return predictions_table(articles, softmax(logits, axis=1), corpus.classes, corpus.outlets)
 
-def print_verdicts(results: Results, model: str) -> None:
-    """Calibrate on val, and judge the test sites. Large ones are also judged from draws of a few articles."""
-    rng, val = np.random.default_rng(0), results.predictions(model, "site", "val")
-    errors, sites = [], []
-    held: dict[int, list[bool]] = {2: [], 5: [], 10: [], 20: []}
-    for seed, test in results.predictions(model, "site", "test").items():
-        if not (calibration := fit_calibration(val[seed])):
-            continue
-        powers = probabilities_of(test) ** (1 / calibration["temperature"])
-        scaled = predictions_table(test, powers / powers.sum(axis=1, keepdims=True), classes_of(test))
-        errors.append(
-            [article_metrics(each, intervals=False)["calibration_error"] for each in (test, scaled)]
+    def fit(split: Split) -> tuple[Split, pa.Table, pa.Table]:
+        train, test, weights = (
+            split.parts["train"],
+            split.parts["test"],
+            training_weights(corpus, split, options),
         )
-        sites += (verdicts := site_verdicts(test, calibration).to_pylist())
-        for site in (site for site in verdicts if site["articles"] >= LARGE_SITE):
-            rows = np.flatnonzero(test["site"].to_numpy() == site["site"])
-            for size, record in held.items():  # with replacement, so that the site's own mean is the truth
-                draws = test.take(rng.choice(rows, 50 * size))
-                names = pa.array(np.arange(50).repeat(size).astype(str))
-                for draw in site_verdicts(draws.set_column(1, "site", names), calibration).to_pylist():
-                    best = np.argmax(draw["calibrated"])
-                    record.append(
-                        draw["calibrated_low"][best]
-                        <= site["calibrated"][best]
-                        <= draw["calibrated_high"][best]
-                    )
-    if not sites:
-        return
-    given = [site["verdict"] == site["label"] for site in sites if site["verdict"]]
-    withheld = [site["prediction"] == site["label"] for site in sites if not site["verdict"]]
-    print(f"{model}: calibration error before and after {(100 * np.mean(errors, axis=0)).round(1)}")
-    print(
-        f"  right: {sum(given)} of {len(given)} verdicts; {sum(withheld)} of {len(withheld)} votes without one"
-    )
-    print(
-        "  intervals that hold:", {size: f"{np.mean(record):.1%}" for size, record in held.items() if record}
-    )
+        if recipe.get("no_junk"):
+            kept = ~is_junk(corpus)[train]
+            train, weights = train[kept], weights[kept]
+        labels = np.searchsorted(corpus.classes, split.labels[train].astype(str))
+        words = counts[train] if recipe["tfidf"] else None
+        head = fit_head(vectors[train], labels, outlets[train], weights, words, recipe["c"])
+        logits = vectors[test] @ head.weight + tfidf(counts[test], head.idf) @ head.word_weight + head.bias
+        return split, table(test, logits), table(train, head.held_out)
+
+    for seed in range(seeds):
+        yield list(map(fit, folds(corpus, seed)))
+
+
+def pooled_predictions(corpus: Corpus, name: str, seeds: int) -> list[pa.Table]:
+    if RECIPES[name]:
+        by_seed = frozen_predictions(corpus, RECIPES[name], seeds)
+        return [pa.concat_tables(test for _, test, _ in own) for own in by_seed]
+    probes = Probes(corpus)
+    return [
+        pa.concat_tables(
+            probes.predict(probes.logistic(split, "pair", **TUNED), split, "test")
+            for split in folds(corpus, seed)
+        )
+        for seed in range(seeds)
+    ]
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("out", type=Path)
-    parser.add_argument("action", choices=["run", "table", "verdicts"])
-    parser.add_argument("corpus", nargs="?", choices=["demo", *CORPORA])
-    parser.add_argument("--part", default="val", choices=["val", "test"])
-    options, others = parser.parse_known_args()
-    if options.action == "run":
-        path, config = (
-            corpus_path(options.corpus, options.data, options.out),
-            Path(__file__).with_suffix(".yaml"),
-        )
-        fixed = ["--config", config, "--data.path", path, "--out", options.out / options.corpus]
-        command(["study", *map(str, fixed), "--part=val", "--report=false", "--wandb.mode=disabled", *others])
-        return
-    for study in sorted(options.out.glob(f"{options.corpus or '*'}/study.json")):
-        print(f"\n{study.parent.name}, {options.part if options.action == 'table' else 'test'}")
-        if options.action == "table":
-            print_table(Results(study.parent), options.part)
-        else:
-            print_verdicts(Results(study.parent), "robust")
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("corpus")
+    parser.add_argument(
+        "--recipes", nargs="+", choices=RECIPES, default=list(RECIPES), help="The first is the reference."
+    )
+    parser.add_argument("--seeds", type=int, default=5)
+    options = parser.parse_args()
+    corpus, tallies = read_corpus(options.corpus), {}
+    rows = [["recipe", *METRICS, f"minus {options.recipes[0]}"]]
+    for name in options.recipes:
+        tables = pooled_predictions(corpus, name, options.seeds)
+        tallies[name] = {seed: score(table, intervals=False).tally for seed, table in enumerate(tables)}
+        gain = difference_over_seeds(tallies[name], tallies[options.recipes[0]], METRICS[0])
+        scores = [value(over_seeds(tallies[name], metric)) for metric in METRICS]
+        rows.append([name, *map(str, scores), str(value(gain, difference=True))])
+        if name == options.recipes[0]:
+            articles = pa.concat_tables(tables).to_pandas()
+            wrong = articles[articles["label"] != articles["prediction"]]
+            errors = wrong.assign(
+                junk=wrong["id"].isin(corpus.table["id"].filter(is_junk(corpus)).to_pylist())
+            )
+            print(
+                f"Errors of {name} for each seed, of which {errors['junk'].mean():.0%} are on scraper junk:"
+            )
+            print(
+                (errors[["site", "label"]].value_counts() / options.seeds).head(8),
+                len(errors) / options.seeds,
+            )
+    print(aligned(rows))
 
 
 if __name__ == "__main__":

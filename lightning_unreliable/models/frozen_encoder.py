@@ -3,6 +3,7 @@
 import copy
 import json
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import lru_cache
 from importlib.metadata import version
@@ -15,6 +16,7 @@ import xxhash
 from torch import Tensor
 from tqdm.auto import tqdm
 from transformers import AutoConfig
+from transformers.utils import logging as transformers_logging
 
 from lightning_unreliable.datamodules.batches import Tokens, evaluation_batches
 from lightning_unreliable.errors import InputError, option
@@ -191,7 +193,10 @@ def _version(name: str, commit: str | None) -> str:
 @lru_cache(maxsize=1)  # the folds of a cross-validation share one model
 def _load(name: str, commit: str | None, version: str) -> tuple[Encoder, str]:
     # The unused head's random weights must not shift later draws, which would then depend on what is cached.
-    with torch.random.fork_rng(devices=[]):
+    with torch.random.fork_rng(devices=[]), ExitStack() as quiet:
+        # transformers would warn that this head is not trained.
+        quiet.callback(transformers_logging.set_verbosity, transformers_logging.get_verbosity())
+        transformers_logging.set_verbosity_error()
         # These two class names are in the configuration, and so in the digest that checkpoints hold.
         encoder = Encoder.from_pretrained(name, ["", " "], revision=commit).eval()
     stored = AutoConfig.from_pretrained(name, revision=commit, trust_remote_code=False)

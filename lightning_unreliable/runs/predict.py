@@ -31,6 +31,7 @@ from lightning_unreliable.tables import take_rows
 from lightning_unreliable.terminal import short_path
 from lightning_unreliable.verdicts import Calibration
 from lightning_unreliable.verdicts.explaining import explain_article, telling_rows
+from lightning_unreliable.verdicts.judging import UNLIKE
 from lightning_unreliable.verdicts.printing import (
     MOST_SITES,
     articles_table,
@@ -110,14 +111,15 @@ def _explanations(folder: Path, corpus: Corpus, model: Classifier) -> list[str]:
     nearest = _nearest_sites(folder, model, embed_sites(model, corpus, rows[is_shown])) if len(sites) else {}
     explained = []
     for site in sites.to_pylist():
-        name = model.network.classes[np.argmax(site["calibrated"])]
-        withheld = f" (no verdict: {site['reason']})" * bool(site["reason"])
-        lines += ["", f"{site['site']}{withheld}", f"  Its articles that the model most takes for {name}:"]
-        telling = telling_rows(predictions, site["site"], name)
-        lines += [f"    {headline(article(place))}" for place in telling]
+        lines += ["", site["site"] + f" (no verdict: {site['reason']})" * bool(site["reason"])]
+        if site["reason"] != UNLIKE:  # the model's class for such a site means nothing
+            name = model.network.classes[np.argmax(site["calibrated"])]
+            telling = telling_rows(predictions, site["site"], name)
+            lines.append(f"  Its articles that the model most takes for {name}:")
+            lines += [f"    {headline(article(place))}" for place in telling]
+            explained.append(telling[0])
         if site["site"] in nearest:
             lines.append(f"  The nearest training sites: {nearest[site['site']]}")
-        explained += telling[:1]
     if len(predictions) <= FEW_ARTICLES or not explained:
         explained = list(range(len(predictions)))
 
@@ -146,7 +148,11 @@ def _nearest_sites(folder: Path, model: Classifier, embedded: dict[str, torch.Te
     if not any(len(vectors) >= ENOUGH_ARTICLES for vectors in model.site_embeddings.values()):
         return dict.fromkeys(embedded, "unknown, since the model holds no embeddings of them")
     options = DistanceOptions(sample_size=ENOUGH_ARTICLES)
-    table = site_distances(*_stacked(embedded), *_stacked(model.site_embeddings), options)
+    (vectors, sites), (known, known_sites) = _stacked(embedded), _stacked(model.site_embeddings)
+    # Unscaled, a few dimensions of large variance decide every distance.
+    spread, centre = torch.std_mean(known, dim=0)
+    vectors, known = ((own - centre) / spread.where(spread > 0, 1) for own in (vectors, known))
+    table = site_distances(vectors, sites, known, known_sites, options)
     write_parquet(folder / PART / "distances.parquet", table)
     frame = table.to_pandas()
     frame["rank"] = frame.groupby("site")[options.metrics].rank().mean(axis=1)
@@ -160,7 +166,9 @@ def _nearest_sites(folder: Path, model: Classifier, embedded: dict[str, torch.Te
 
 
 def _stacked(by_site: dict[str, torch.Tensor]) -> tuple[torch.Tensor, list[str]]:
-    return torch.cat(list(by_site.values())), [site for site, vectors in by_site.items() for _ in vectors]
+    return torch.cat(list(by_site.values())).float(), [
+        site for site, vectors in by_site.items() for _ in vectors
+    ]
 
 
 def _judged(folder: Path) -> tuple[pa.Table, pa.Table]:

@@ -1,7 +1,7 @@
 """The options of predict, and the articles and the model that they name."""
 
 import json
-from dataclasses import fields
+from dataclasses import asdict, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,7 +10,7 @@ from pytorch_lightning.cli import LightningArgumentParser
 
 from lightning_unreliable.analysis import TrainingSites
 from lightning_unreliable.checkpoints import KEY
-from lightning_unreliable.corpus import Columns
+from lightning_unreliable.corpus import Columns, ReadOptions, load_corpus
 from lightning_unreliable.corpus.layouts.texts import title_and_body
 from lightning_unreliable.datamodules import ArticleDataModule, PredictDataModule, SplitDataModule
 from lightning_unreliable.errors import InputError, option
@@ -109,7 +109,10 @@ class PredictCLI(RunCLI):
             if not self.text.strip():
                 raise InputError("--text is empty. Give it an article, with the title on its first line.")
             article = pa.Table.from_pylist([title_and_body(self.text)])
-            return PredictDataModule(**reading | {"path": article, "columns": Columns()})
+            corpus = load_corpus(article, ReadOptions(), labelled=False, quiet=True)
+            return PredictDataModule(
+                **reading | asdict(ReadOptions()) | {"path": replace(corpus, name="text")}
+            )
         # The run's names for columns and sites hold here too. Its label_map does not: codes differ between corpora.
         trained = self.checkpoint.get("datamodule_hyper_parameters", {})
         if self.checkpoint:
