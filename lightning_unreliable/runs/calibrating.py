@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
@@ -29,14 +30,17 @@ from lightning_unreliable.verdicts.printing import record_line
 
 # The training sites that --explain compares a site with, and how many embeddings are kept of each.
 KEPT_SITES, SITE_SAMPLE = 200, 10
+NEEDS_IDS = "No verdicts: they need each article's text, so the evaluation steps must return its id."
 
 
 def calibrate_run(folder: Path, predictions: pa.Table, corpus: Corpus) -> str:
     """Calibrate a run's best checkpoint on the pooled predictions of a cross-validation. Returns a line on it."""
-    checkpoint = read_checkpoint(path := find_checkpoint(folder))
-    bodies = own_content(checkpoint).get("tokenizer", {}).get("pair", True)
+    if not names_articles(predictions, corpus):
+        return NEEDS_IDS
+    path = find_checkpoint(folder)
+    bodies = own_content(read_checkpoint(path)).get("tokenizer", {}).get("pair", True)
     calibration = calibrate_on(predictions, corpus, rows_of(corpus, predictions), bodies)
-    store(path, checkpoint, calibration=calibration)
+    store(path, calibration=calibration)
     return record_line(calibration)
 
 
@@ -48,7 +52,9 @@ def calibrate_fit(model: Any, trainer: Trainer, data: SplitDataModule, best: str
     corpus, split, folder = data.corpus, data.split, run_folder(trainer)
     tables = [model.held_out] if isinstance(model, Classifier) and model.held_out else []
     if (path := folder / "val" / PREDICTIONS).exists():
-        tables.append(unseen(read_predictions(path), TrainingSites.of_split(corpus, split)))
+        if not names_articles(val := read_predictions(path), corpus):
+            return [NEEDS_IDS]
+        tables.append(unseen(val, TrainingSites.of_split(corpus, split)))
     calibration = None
     if tables:
         rows = np.concatenate([split.parts[part] for part in ("train", "val") if part in split.parts])
@@ -59,7 +65,7 @@ def calibrate_fit(model: Any, trainer: Trainer, data: SplitDataModule, best: str
         if isinstance(model, Classifier):
             with running(model, trainer):
                 embeddings = embed_sites(model, corpus, split.parts["train"])
-        store(Path(best), read_checkpoint(best), calibration=calibration, site_embeddings=embeddings)
+        store(Path(best), calibration=calibration, site_embeddings=embeddings)
     return [record_line(calibration)] if calibration else []
 
 
@@ -107,7 +113,8 @@ def embed_sites(model: Classifier, corpus: Corpus, rows: np.ndarray) -> dict[str
     return found
 
 
-def store(path: Path, checkpoint: dict[str, Any], **content: Any) -> None:
+def store(path: Path, **content: Any) -> None:
+    checkpoint = deepcopy(read_checkpoint(path))  # frees the mapped file, which is about to be replaced
     own_content(checkpoint).update(content)
     SafeCheckpointIO().save_checkpoint(checkpoint, path)
 
@@ -116,6 +123,8 @@ def add_verdicts(folder: Path, parts: Sequence[str], corpus: Corpus, calibration
     """Add verdicts to the site tables of a run's scored parts, and to the articles that predict scored."""
     for part in (part for part in parts if (folder / part / SITES).exists()):
         predictions, sites = (read_predictions(folder / part / name) for name in (PREDICTIONS, SITES))
+        if not names_articles(predictions, corpus):
+            continue
         articles, rows = corpus.table.select(["title", "body"]), rows_of(corpus, predictions)
         if not np.array_equal(rows, np.arange(len(corpus))):  # a whole corpus stays on the disk
             articles = take_rows(articles, rows)
@@ -123,6 +132,12 @@ def add_verdicts(folder: Path, parts: Sequence[str], corpus: Corpus, calibration
         write_parquet(folder / part / SITES, sites)
         if part == "predict":
             write_parquet(folder / part / PREDICTIONS, predictions)
+
+
+def names_articles(predictions: pa.Table, corpus: Corpus) -> bool:
+    """Whether the ids are the corpus's. A module whose steps return none gets numbers in their place."""
+    rows = pc.index_in(predictions["id"], corpus.table["id"].combine_chunks())
+    return not rows.null_count and corpus.table["site"].take(rows).equals(predictions["site"])
 
 
 def rows_of(corpus: Corpus, predictions: pa.Table) -> np.ndarray:

@@ -17,9 +17,11 @@ from lightning_unreliable.models import Classifier
 from lightning_unreliable.models.calibration_file import HOW_TO_CALIBRATE, write_calibration
 from lightning_unreliable.results import PREDICTIONS, SITES
 from lightning_unreliable.runs.calibrating import (
+    NEEDS_IDS,
     add_verdicts,
     calibrate_on,
     embed_sites,
+    names_articles,
     reads_bodies,
     rows_of,
     running,
@@ -51,6 +53,8 @@ NEAREST = 3
 def finish_predict(cli: PredictCLI, folder: Path) -> list[str]:
     """Add the verdicts, and whatever the options ask for, to the run's files. Returns the lines to print."""
     corpus, model, config = cli.datamodule.corpus, cli.model, cli.config
+    if not names_articles(read_predictions(folder / PART / PREDICTIONS), corpus):
+        return [NEEDS_IDS]
     add_verdicts(folder, [PART], corpus, cli.calibration)
     if config.calibrate:
         lines = _calibrate(folder, corpus, model, cli.training_sites)

@@ -243,3 +243,16 @@ def test_an_old_checkpoint_gives_verdicts_once_it_is_calibrated_on_unseen_sites(
     assert after["reason"].tolist() == [UNLIKE]
     with pytest.raises(InputError, match="no calibration of this model"):
         load_classifier(model, calibration=tmp_path / "check")
+
+
+@pytest.mark.parametrize("returns", ["[id, label, site]", "[label, site]"])
+def test_a_module_of_your_own_is_calibrated_if_it_says_which_articles_it_scored(returns, corpus, tmp_path, capsys):
+    own = ["--model", "tests.stranger.BagOfWords", "--data.collate_fn", "tests.stranger.collate"]
+    own += ["--model.returns", returns, "--data.path", corpus]
+    fitted = run("fit", tmp_path / "run", *own, "--data.shares", "[0.4, 0.5, 0.1]", *QUICK)
+    if "id" not in returns:
+        assert "must return its id" in capsys.readouterr().out
+        return
+    reasons = set(predict(tmp_path / "out", fitted, *own)[0]["reason"].dropna())
+    assert UNLIKE in reasons
+    assert reasons <= {UNLIKE, "undecided"}
