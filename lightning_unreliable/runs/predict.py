@@ -57,7 +57,7 @@ def finish_predict(cli: PredictCLI, folder: Path) -> list[str]:
         return [NEEDS_IDS]
     add_verdicts(folder, [PART], corpus, cli.calibration)
     if config.calibrate:
-        lines = _calibrate(folder, corpus, model, cli.training_sites)
+        lines = _calibrate(folder, corpus, model, cli.trained_on.sites)
     else:
         lines = _verdicts(folder, corpus, cli.calibration)
     if config.explain:

@@ -8,7 +8,6 @@ from typing import Any
 import pyarrow as pa
 from pytorch_lightning.cli import LightningArgumentParser
 
-from lightning_unreliable.analysis import TrainingSites
 from lightning_unreliable.checkpoints import KEY
 from lightning_unreliable.corpus import Columns, ReadOptions, load_corpus
 from lightning_unreliable.corpus.layouts.texts import title_and_body
@@ -82,11 +81,11 @@ class PredictCLI(RunCLI):
         return read_calibration(given, self.model) if given else super().calibration
 
     @property
-    def training_sites(self) -> TrainingSites | None:
-        """The checkpoint has them in the model's state, or for a module of the user's in a callback's."""
+    def trained_on(self) -> TrainingData:
+        """The checkpoint has it in the model's state, or for a module of the user's in a callback's."""
         states = [self.checkpoint.get(KEY, {}), *self.checkpoint.get("callbacks", {}).values()]
         stored = next((state["trained_on"] for state in states if state.get("trained_on")), None)
-        return TrainingData.from_dict(stored).sites if stored else None
+        return TrainingData.from_dict(stored) if stored else TrainingData()
 
     def _start_from(self, path: str, parser: LightningArgumentParser, args: list[str]) -> None:
         if not is_transformers_model(path):
@@ -105,6 +104,7 @@ class PredictCLI(RunCLI):
                 "--data.path, or one article with --text."
             )
         reading = {field.name: getattr(parsed, field.name) for field in fields(ArticleDataModule)}
+        reading["classes"] = self.trained_on.classes
         if self.text is not None:
             if not self.text.strip():
                 raise InputError("--text is empty. Give it an article, with the title on its first line.")
