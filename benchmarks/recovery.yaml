@@ -1,5 +1,5 @@
-# The study of results.md. Stack it on study.yaml.
-models: [majority, probe, probe_pair, frozen, title]
-recipes:
-  title: {configs: [site_split.yaml], strategies: [random, site, random_label]}
+# The study of results.md.
+models: [majority, probe, probe_pair, tfidf_title, tfidf, frozen]
+strategies: [random, site, site_fold, random_label]
+seeds: 5
 keep_checkpoints: false

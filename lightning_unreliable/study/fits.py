@@ -137,7 +137,7 @@ class Fit:
     def for_cell(self, cell: Cell, data: DataOptions, wandb: dict[str, Any], folder: Path) -> dict[str, Any]:
         from lightning_unreliable.datamodules import splits
 
-        config = deepcopy(self.config) | {"wandb": wandb, "run_dir": folder}
+        config: dict[str, Any] = deepcopy(self.config) | {"wandb": wandb, "run_dir": folder}
         own = config["data"]
         if (
             own["init_args"]["split_seed"] is None

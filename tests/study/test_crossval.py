@@ -113,6 +113,22 @@ def test_the_last_shard_writes_the_results_of_one_process(finished, frozen, tmp_
     assert not list(tmp_path.rglob("*.ckpt"))
 
 
+@pytest.mark.slow
+def test_one_outlet_a_fold_tests_each_alone(corpus_file, tmp_path):
+    cross_validate(corpus_file, options=OWN, out=tmp_path, folds=16, final_fit=False)
+    pooled = pd.read_parquet(tmp_path / "test/predictions.parquet")
+    assert list(pooled.groupby("fold")["site"].nunique()) == [1] * 16
+
+
+@pytest.mark.slow
+def test_folds_and_the_final_fit_run_under_ddp(recipe, tmp_path):
+    short = ["--trainer.max_epochs", "1", "--folds", "2", "--out", str(tmp_path), *ON_CPU, *NO_WANDB]
+    main(["crossval", *recipe, "--config", "ddp.yaml", *short])
+    assert pd.read_parquet(tmp_path / "test/predictions.parquet")["id"].nunique() == 640
+    assert read_metrics(tmp_path)["test/articles"] == 640
+    assert json.loads((tmp_path / "hardware.json").read_text())["processes"] == 2
+
+
 def test_python_takes_a_dataframe_and_the_users_own_module(articles, tmp_path):
     frame = articles.to_pandas().rename(columns={"site": "who"})
     frame.loc[:9, "who"] = None
