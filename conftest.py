@@ -9,6 +9,8 @@ from hypothesis import settings
 
 # Tiny models gain nothing from threads, and test processes would fight over the cores.
 os.environ["OMP_NUM_THREADS"] = "1"
+# The tolerances are those of float32, on any hardware. The tests of the default precision unset this.
+os.environ["PL_TRAINER_PRECISION"] = "32-true"
 
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, Self
 
@@ -71,6 +71,8 @@ class Classifier(DebiasOptions, Predicting, LightningModule):
         checkpoint, self._checkpoint = self._checkpoint, None
         self.trained_on: TrainingData | None = None
         self.calibration = None
+        self.precision = "32-true"
+        """That of the last Trainer, or of the checkpoint. `predict` uses it where the hardware allows."""
         self.site_embeddings: dict[str, Tensor] = {}
         """Of a few articles of each training site, for predict to find the nearest."""
         self.held_out: pa.Table | None = None
@@ -81,6 +83,7 @@ class Classifier(DebiasOptions, Predicting, LightningModule):
         )
         if checkpoint:
             self._restore(checkpoint, rebuild=True)
+            self.precision = checkpoint[KEY].get("precision", self.precision)
         else:
             self.revision = resolve_revision(self.encoder, self.revision)
             with self._loading_encoder():
@@ -123,6 +126,7 @@ class Classifier(DebiasOptions, Predicting, LightningModule):
 
     def setup(self, stage: str) -> None:
         require_whole_model(self.trainer, type(self).__name__)
+        self.precision = self.trainer.precision
         keep_freed_memory(self.trainer.strategy.root_device.type == "cpu")
         if stage == "fit":
             self.calibration, self.site_embeddings = (
@@ -190,6 +194,7 @@ class Classifier(DebiasOptions, Predicting, LightningModule):
             model=type(self).__name__,
             trained_on=self.trained_on and self.trained_on.to_dict(),
             tokenizer=self.article_tokenizer.to_dict(),
+            precision=self.precision,
             calibration=self.calibration,
             site_embeddings=self.site_embeddings,
             **self._describe_network(),
@@ -273,13 +278,9 @@ class Classifier(DebiasOptions, Predicting, LightningModule):
         return 0.0
 
     def _new_tokenizer(self) -> ArticleTokenizer:
-        config = AutoConfig.from_pretrained(self.encoder, revision=self.revision, trust_remote_code=False)
-        if (longest := longest_input(config)) is not None and self.max_length > longest:
-            raise InputError(
-                f"{self.encoder} reads at most {longest} tokens, not {self.max_length}. "
-                f"Lower {option('max_length', 'model')}."
-            )
-        return ArticleTokenizer.from_pretrained(self.encoder, self.max_length, self.pair, self.revision)
+        # A Hub commit never changes, so the folds of a cross-validation share one tokenizer.
+        load = _load_tokenizer if self.revision else _load_tokenizer.__wrapped__
+        return load(self.encoder, self.revision, self.max_length, self.pair)
 
     def _new_network(self) -> Any:
         return Encoder.from_pretrained(self.encoder, None, self.pair, self.revision)
@@ -314,6 +315,16 @@ class Classifier(DebiasOptions, Predicting, LightningModule):
                 f"The encoder {self.encoder} could not be loaded ({cause}). Give {option('encoder', 'model')} the "
                 "name of a text encoder on the Hugging Face Hub, or a folder that save_pretrained wrote."
             ) from error
+
+
+@lru_cache(maxsize=1)
+def _load_tokenizer(encoder: str, revision: str | None, max_length: int, pair: bool) -> ArticleTokenizer:
+    longest = longest_input(AutoConfig.from_pretrained(encoder, revision=revision, trust_remote_code=False))
+    if longest is not None and max_length > longest:
+        raise InputError(
+            f"{encoder} reads at most {longest} tokens, not {max_length}. Lower {option('max_length', 'model')}."
+        )
+    return ArticleTokenizer.from_pretrained(encoder, max_length, pair, revision)
 
 
 def _without_extra_state(module: Any, state: dict[str, Any], prefix: str, *args: Any) -> None:

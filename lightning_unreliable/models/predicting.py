@@ -1,6 +1,7 @@
 """A trained classifier on texts in memory, with no Trainer."""
 
 from collections.abc import Iterable
+from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -15,6 +16,7 @@ from lightning_unreliable.corpus.sites import site_of
 from lightning_unreliable.datamodules.batches import Batch, evaluation_batches
 from lightning_unreliable.errors import InputError
 from lightning_unreliable.models.encoder import moved
+from lightning_unreliable.models.kernels import native_bf16
 from lightning_unreliable.training_data import TrainingData
 from lightning_unreliable.verdicts import Calibration, judge
 from lightning_unreliable.verdicts.explaining import explain_article
@@ -30,6 +32,7 @@ class Predicting(torch.nn.Module):
     """The methods of a classifier that take plain texts. They run on the device that the model is on."""
 
     network: Any
+    precision: str
     trained_on: TrainingData | None
     calibration: Calibration | None
     if TYPE_CHECKING:
@@ -62,6 +65,7 @@ class Predicting(torch.nn.Module):
         lengths = np.array([len(title) + len(body) for title, body in zip(titles, bodies, strict=True)])
         batches = evaluation_batches(np.arange(len(titles)), lengths, BATCH_SIZE)
         modes, device = {module: module.training for module in self.modules()}, next(self.parameters()).device
+        in_bf16 = self.precision == "bf16-mixed" and native_bf16(device)
         outputs = []
         try:
             self.eval()
@@ -69,7 +73,8 @@ class Predicting(torch.nn.Module):
                 batch = self.inputs.of_texts([titles[row] for row in rows], [bodies[row] for row in rows])
                 assert batch.tokens
                 batch.tokens = moved(batch.tokens, device)
-                logits, embeddings = self._outputs(batch)
+                with torch.autocast(device.type, torch.bfloat16) if in_bf16 else nullcontext():
+                    logits, embeddings = self._outputs(batch)
                 outputs.append((logits.cpu().double().softmax(dim=1), embeddings.cpu().float()))
         finally:
             for module, training in modes.items():

@@ -91,6 +91,7 @@ def quieten_libraries() -> None:
         "Checkpoint directory .* exists and is not empty",
         ".*LeafSpec.* is deprecated",
         ".*does not have many workers",
+        "Total length of `list` across ranks is zero",  # a split without val
         "Couldn't infer the batch indices",
         "You called `self.log.*but have no logger configured",
     ):

@@ -5,12 +5,12 @@ from typing import Any
 
 import torch
 from pytorch_lightning import Trainer
-from pytorch_lightning.accelerators import CPUAccelerator, CUDAAccelerator, MPSAccelerator
 from pytorch_lightning.plugins.environments import ClusterEnvironment, LightningEnvironment, SLURMEnvironment
 from pytorch_lightning.utilities import rank_zero_only
 
 from lightning_unreliable.errors import InputError
 from lightning_unreliable.launcher import Launcher, find_launcher, visible_gpus
+from lightning_unreliable.runs.precision import device_type
 
 CPU_PROCESSES = 2
 """What ddp.yaml starts on a machine without a GPU."""
@@ -88,7 +88,10 @@ def describe_hardware(used: dict[str, Any]) -> str:
 
 def _joining(launcher: Launcher, options: dict[str, Any]) -> dict[str, Any]:
     """The devices and nodes of a launcher's processes. The default of one device and one node gives way to them."""
-    several, gpus = launcher.processes > 1, torch.cuda.device_count() if _uses_cuda(options) else 0
+    several, gpus = (
+        launcher.processes > 1,
+        torch.cuda.device_count() if _device_type(options) == "cuda" else 0,
+    )
     devices, nodes = options.get("devices", 1), options.get("num_nodes", 1)
     if str(devices) in ("auto", "-1"):
         asked = launcher.per_node if several else max(gpus, 1)
@@ -120,17 +123,13 @@ def _joining(launcher: Launcher, options: dict[str, Any]) -> dict[str, Any]:
     return {"devices": asked if str(devices) in ("auto", "-1") else devices, "num_nodes": nodes}
 
 
-def _uses_cuda(options: dict[str, Any]) -> bool:
-    accelerator = options.get("accelerator", "auto")
-    wanted = accelerator in ("auto", "gpu", "cuda") or isinstance(accelerator, CUDAAccelerator)
-    return wanted and CUDAAccelerator.is_available()
+def _device_type(options: dict[str, Any]) -> str:
+    return device_type(options.get("accelerator", "auto"))
 
 
 def _is_ddp_on_every_cpu(options: dict[str, Any]) -> bool:
     """Lightning counts all CPUs as one device, on which DDP would be a single process."""
-    accelerator = options.get("accelerator", "auto")
-    on_cpu = accelerator == "cpu" or isinstance(accelerator, CPUAccelerator)
-    on_cpu |= accelerator == "auto" and not (CUDAAccelerator.is_available() or MPSAccelerator.is_available())
+    on_cpu = _device_type(options) == "cpu"
     return on_cpu and options.get("devices") == "auto" and options.get("strategy", "auto") != "auto"
 
 

@@ -6,12 +6,10 @@ import sys
 from pathlib import Path
 from typing import Any
 
-import torch
 import yaml
 from jsonargparse import Namespace
 from lightning_fabric.utilities.exceptions import MisconfigurationException
 from pytorch_lightning import LightningModule, Trainer
-from pytorch_lightning.accelerators import CUDAAccelerator
 from pytorch_lightning.callbacks import ProgressBar
 from pytorch_lightning.cli import LightningArgumentParser, LightningCLI
 from pytorch_lightning.plugins.io import CheckpointIO
@@ -36,6 +34,7 @@ from lightning_unreliable.models.files import MODELS
 from lightning_unreliable.models.pretrained import resolve_revision
 from lightning_unreliable.parsing import Parser, with_shipped_configs
 from lightning_unreliable.runs.launch import launched_trainer
+from lightning_unreliable.runs.precision import default_precision
 from lightning_unreliable.runs.record import RunRecord
 from lightning_unreliable.runs.stored import (
     for_storing,
@@ -222,7 +221,8 @@ class RunCLI(LightningCLI):
             options["plugins"].append(SafeCheckpointIO())
         if self.record.wandb:
             options["logger"] = False  # until the run has a folder
-        options["precision"] = options["precision"] or default_precision(options["accelerator"])
+        trained = self.checkpoint if self.checkpoint or self.command != "fit" else None
+        options["precision"] = options["precision"] or default_precision(options["accelerator"], trained)
         return launched_trainer(options)
 
     def _data(self, parsed: SplitDataModule) -> ArticleDataModule:
@@ -251,9 +251,3 @@ def _without(args: list[str], flag: str) -> list[str]:
 
 def _listed(value: Any) -> list[Any]:
     return [] if value is None else value if isinstance(value, list) else [value]
-
-
-def default_precision(accelerator: Any) -> str | None:
-    cuda = accelerator in ("auto", "gpu", "cuda") or isinstance(accelerator, CUDAAccelerator)
-    native = cuda and torch.cuda.is_available() and torch.cuda.is_bf16_supported(including_emulation=False)
-    return "bf16-mixed" if native else None

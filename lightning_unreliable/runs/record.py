@@ -64,7 +64,9 @@ class RunRecord(InRunFolder):
         if trainer.strategy.broadcast(self._run is not None):
             trainer.logger = WandbLogger(experiment=cast(Any, self._run), save_dir=folder)
         if isinstance(io := trainer.strategy.checkpoint_io, SafeCheckpointIO):
-            io.extra.update(options=self.options, wandb_id=self._run and self._run.id)
+            io.extra.update(
+                options=self.options, precision=trainer.precision, wandb_id=self._run and self._run.id
+            )
 
     def teardown(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         if os.getpid() != self._own_process:  # a spawned process ends with its stage

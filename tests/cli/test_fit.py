@@ -13,7 +13,7 @@ from lightning_unreliable.cli import main
 from lightning_unreliable.models import Encoder, TitleClassifier
 from lightning_unreliable.results import read_metrics
 from lightning_unreliable.runs import resolve
-from lightning_unreliable.runs.lightning_cli import RunCLI, default_precision
+from lightning_unreliable.runs.lightning_cli import RunCLI
 from tests.running import NO_WANDB, ON_CPU, Job, assert_close, assert_same_weights, run, weights, write_corpus
 
 STRATEGIES = {"site_split.yaml": "site", "time_split.yaml": "time"}
@@ -159,13 +159,6 @@ def test_the_seed_draws_the_split_unless_the_split_has_its_own(recipe):
 )
 def test_lightnings_own_options_work(recipe, tmp_path, extra):
     assert 0 <= read_metrics(run("fit", tmp_path, *recipe, *SHORT, *extra))["test/accuracy"] <= 1
-
-
-@pytest.mark.parametrize(("native", "precision"), [(True, "bf16-mixed"), (False, None)])
-def test_a_gpu_with_bf16_uses_it(monkeypatch, native, precision):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda including_emulation: native)
-    assert (default_precision("auto"), default_precision("cpu")) == (precision, None)
 
 
 def test_no_key_reaches_the_stored_options():

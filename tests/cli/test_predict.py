@@ -246,7 +246,9 @@ def test_an_old_checkpoint_gives_verdicts_once_it_is_calibrated_on_unseen_sites(
 
 
 @pytest.mark.parametrize("returns", ["[id, label, site]", "[label, site]"])
-def test_a_module_of_your_own_is_calibrated_if_it_says_which_articles_it_scored(returns, corpus, tmp_path, capsys):
+def test_a_module_of_your_own_is_calibrated_if_it_says_which_articles_it_scored(
+    returns, corpus, tmp_path, capsys
+):
     own = ["--model", "tests.stranger.BagOfWords", "--data.collate_fn", "tests.stranger.collate"]
     own += ["--model.returns", returns, "--data.path", corpus]
     fitted = run("fit", tmp_path / "run", *own, "--data.shares", "[0.4, 0.5, 0.1]", *QUICK)

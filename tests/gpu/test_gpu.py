@@ -71,7 +71,8 @@ def fit(folder, *args):
     return folder
 
 
-def test_a_whole_fit_learns_in_the_default_precision(args, tmp_path):
+def test_a_whole_fit_learns_in_the_default_precision(args, tmp_path, monkeypatch):
+    monkeypatch.delenv("PL_TRAINER_PRECISION")
     folder = fit(tmp_path / "run", *args)
     assert json.loads((folder / "hardware.json").read_text())["accelerator"] == DEVICE
     metrics = read_metrics(folder)
