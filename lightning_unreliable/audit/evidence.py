@@ -212,19 +212,22 @@ class Evidence:
         threshold = changed_flags(AuditOptions(copy_threshold=self.options.copy_threshold), AuditOptions())
         return command_line("clean", *self.source, *threshold, *more, "--out", "cleaned")
 
+    @property
+    def has_junk(self) -> bool:
+        return bool((self.junk != "").mean() > NOTEWORTHY_SHARE)
+
     def split_command(self, *strategies: str) -> str | None:
         """The command that writes a split by the first of these strategies that the corpus supports.
 
-        A split keeps junk, so a corpus that has much of it is first cleaned. That writes folds too.
+        A split keeps junk, so a corpus that has much of it is cleaned first.
         """
         if not (strategy := next((own for own in strategies if not self.lack(own)), None)):
             return None
-        if (self.junk != "").mean() > NOTEWORTHY_SHARE:
-            return self.clean_command()
         chosen = changed_flags(options_for(strategy, self.options), options_for(strategy, AuditOptions()))
-        return command_line(
-            "split", *self.source, *chosen, "--strategy", strategy, "--out", f"{strategy}_split"
-        )
+        words = [*chosen, "--strategy", strategy, "--out", f"{strategy}_split"]
+        if self.has_junk:
+            return f"{self.clean_command()} && {command_line('split', 'cleaned', *words)}"
+        return command_line("split", *self.source, *words)
 
     @property
     def site_split_command(self) -> str | None:

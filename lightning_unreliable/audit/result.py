@@ -29,7 +29,7 @@ STRATEGY_NAMES = {
     FOLDED: "unseen sites, all folds",
     "site": "unseen sites, one split",
     "site_time": "unseen sites, later days",
-    "random_label": "made-up labels",
+    "random_label": "labels shuffled by site",
 }
 
 
@@ -119,10 +119,11 @@ class Audit:
             for strategy, words in STRATEGY_NAMES.items()
             if (best := self.best(strategy))
         ]
-        caption = "In percent: the mean, the standard deviation over seeds, and the 95% interval."
+        caption = "Train and test count articles. Accuracy is in percent: "
+        caption += "the mean, (the standard deviation over seeds) and [the 95% interval]."
         if any(str(row[0]).endswith("*") for row in rows):
             caption += " * The corpus cannot support this split, so its score says little."
-        heading = ["tested on", "train", "test", "test sites", *map(PROBE_NAMES.__getitem__, present)]
+        heading = ["split", "train", "test", "test sites", *map(PROBE_NAMES.__getitem__, present)]
         return Table(name, title, caption, heading, rows)
 
     @property

@@ -93,8 +93,11 @@ def make_audit(evidence: Evidence) -> Audit:
         flagged=_flagged(evidence, checks),
         checklist=checklist(evidence, checks),
         sampling=_sampling(evidence),
-        command=evidence.split_command("site_time", "site", FOLDED, "time"),
-        clean_command=clean if any(finding.command == clean for finding in checks) else None,
+        # Cleaning writes folds too.
+        command=clean if evidence.has_junk else evidence.split_command("site_time", "site", FOLDED, "time"),
+        clean_command=clean
+        if evidence.has_junk or any(finding.command == clean for finding in checks)
+        else None,
     )
 
 

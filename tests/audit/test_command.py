@@ -188,7 +188,7 @@ def test_a_corpus_with_junk_is_sent_to_clean_and_not_to_split():
     )
     audit = audit_corpus(frame, options=QUICK)
     assert audit.command == audit.clean_command == "lightning-unreliable clean PATH --out cleaned"
-    assert not any(" split " in (finding.command or "") for finding in audit.findings)
+    assert not any(" split PATH" in (finding.command or "") for finding in audit.findings)
 
 
 @pytest.mark.parametrize(("shared_by", "answer"), [(8, "More sites would help"), (0, "does not show")])
