@@ -79,7 +79,7 @@ class Audit:
     def headline(self) -> str:
         """The main result in a sentence or two. `notes` has the articles and sites behind it."""
         if not (random := self.supported("random")):
-            return f"No accuracy could be measured. {self.lacks['random']}"
+            return "No accuracy could be measured."
         unseen, later = self.supported(FOLDED), self.supported("time")
         words = f"{PROBE_NAMES[random.model]} scores {random.accuracy.mean:.0%} on a random split"
         if unseen:
@@ -95,7 +95,7 @@ class Audit:
     @property
     def notes(self) -> list[str]:
         if not (random := self.supported("random")):
-            return []
+            return [self.lacks["random"]]
         unseen, later = self.supported(FOLDED), self.supported("time")
         notes = [f"The random split has {size_in_words(random.size())}, and chance is {random.chance:.0%}."]
         if unseen:

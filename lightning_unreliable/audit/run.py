@@ -21,7 +21,7 @@ from lightning_unreliable.corpus import read_corpus
 from lightning_unreliable.errors import InputError, option
 from lightning_unreliable.grid import FOLDED
 from lightning_unreliable.probes import identity
-from lightning_unreliable.splits.files import require_unused
+from lightning_unreliable.splits.files import filling, require_unused
 from lightning_unreliable.storage import write_json, write_parquet, write_text
 from lightning_unreliable.tables import take_rows
 from lightning_unreliable.text.giveaways import CLASS_SAMPLE
@@ -56,10 +56,10 @@ def audit_corpus(
 
     audit = make_audit(Evidence(read_corpus(path, **reading), options, source_words(path, reading)))
     if folder:
-        require_unused(folder)  # another audit may have taken it meanwhile
-        write_parquet(folder / FLAGGED, audit.flagged)
-        write_json(folder / JSON, audit.as_json())
-        write_text(folder / REPORT, audit_page(audit))
+        with filling(folder) as path_of:
+            write_parquet(path_of(FLAGGED), audit.flagged)
+            write_json(path_of(JSON), audit.as_json())
+            write_text(path_of(REPORT), audit_page(audit))
     return audit
 
 

@@ -14,11 +14,12 @@ from lightning_unreliable.audit.scores import PROBE_NAMES, size_in_words
 from lightning_unreliable.cleaning.edits import NAME_MASK
 from lightning_unreliable.cleaning.options import CleanOptions
 from lightning_unreliable.cleaning.rounds import REMOVED
+from lightning_unreliable.corpus.layouts.saved import CLEANED
 from lightning_unreliable.grid import FOLDED
 from lightning_unreliable.report.tables import Table, Value, as_markdown, value
 from lightning_unreliable.terminal import printable
 
-ARTICLES, CHANGED, CARD = "articles.parquet", "changes.parquet", "README.md"
+CHANGED, CARD = "changes.parquet", "README.md"
 
 
 @dataclass(frozen=True, repr=False)
@@ -96,7 +97,7 @@ class Cleaned:
     def card(self) -> str:
         """README.md, which also tells `datasets.load_dataset` what to open. It quotes no article."""
         corpus, options = self.before.corpus, self.options
-        configs: list[dict[str, Any]] = [{"config_name": "default", "data_files": ARTICLES, "default": True}]
+        configs: list[dict[str, Any]] = [{"config_name": "default", "data_files": CLEANED, "default": True}]
         configs += [{"config_name": "changes", "data_files": CHANGED}] * bool(len(self.changes))
         about = {
             "task_categories": ["text-classification"],
@@ -146,10 +147,10 @@ class Cleaned:
 
     def _usage(self) -> list[str]:
         columns = (
-            f"`{ARTICLES}` has the cleaned `title` and `body`, in which `{NAME_MASK}` stands for the name of the "
+            f"`{CLEANED}` has the cleaned `title` and `body`, in which `{NAME_MASK}` stands for the name of the "
             "article's own site, and the original's other columns."
             if self.options.text
-            else f"`{ARTICLES}` has no text. With the original corpus at hand, run the command below without "
+            else f"`{CLEANED}` has no text. With the original corpus at hand, run the command below without "
             "`--text false` to get the cleaned text."
         )
         code = 'articles = datasets.load_dataset("THIS_FOLDER", split="train")'

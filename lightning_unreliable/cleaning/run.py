@@ -1,6 +1,5 @@
 """Cleaning as one call."""
 
-from contextlib import ExitStack
 from dataclasses import asdict
 from os import PathLike
 from pathlib import Path
@@ -16,16 +15,18 @@ from lightning_unreliable.audit.commands import changed_flags, command_line, sou
 from lightning_unreliable.audit.evidence import Evidence
 from lightning_unreliable.audit.run import make_audit
 from lightning_unreliable.cleaning.options import CleanOptions
-from lightning_unreliable.cleaning.result import ARTICLES, CARD, CHANGED, Cleaned
+from lightning_unreliable.cleaning.result import CARD, CHANGED, Cleaned
 from lightning_unreliable.cleaning.rounds import clean_until_stable
 from lightning_unreliable.corpus import Corpus, read_corpus
 from lightning_unreliable.corpus.columns import NAMES, SOURCE_FILE, SOURCE_ROW
-from lightning_unreliable.corpus.layouts.saved import MANIFEST_VERSION
+from lightning_unreliable.corpus.layouts.saved import CLEANED, MANIFEST_VERSION
+from lightning_unreliable.corpus.reading import DEMO
 from lightning_unreliable.corpus.sites import fold_name
 from lightning_unreliable.errors import InputError
+from lightning_unreliable.grid import FOLDED
 from lightning_unreliable.splits import site_folds
-from lightning_unreliable.splits.files import MANIFEST, require_unused
-from lightning_unreliable.storage import VERSION_KEY, cache_folder, replacing, write_json, writing
+from lightning_unreliable.splits.files import MANIFEST, filling, require_unused
+from lightning_unreliable.storage import VERSION_KEY, cache_folder, write_json, writing
 
 ROW_GROUP = 5000
 _OWN_COLUMNS = ("id", "title", "body", "site", "date", "label", "part", "fold")
@@ -45,6 +46,16 @@ def clean_corpus(
     options, folder = options or CleanOptions(), Path(out).expanduser().resolve()
     audit_options, source = options.for_audit(), source_words(path, reading)
     require_unused(folder)
+    for given in path if isinstance(path, list | tuple) else [path]:
+        if (
+            isinstance(given, str | PathLike)
+            and given != DEMO
+            and Path(given).expanduser().resolve() in folder.parents
+        ):
+            raise InputError(
+                f"{folder} lies inside the corpus {given}, which would then hold every article twice. "
+                "Give an out (--out) beside it."
+            )
     corpus = read_corpus(path, **reading)
     evidence = Evidence(corpus, audit_options, source, brief=True)
     before, originals = make_audit(evidence), corpus.originals(text=False)
@@ -54,12 +65,12 @@ def clean_corpus(
     with writing(drafts / "draft"), TemporaryDirectory(dir=drafts, ignore_cleanup_errors=True) as scratch:
         evidence, changes = clean_until_stable(evidence, options, Path(scratch))
         kept, no_folds = evidence.corpus, None
-        articles = kept.table
+        articles, after = kept.table, before if kept is corpus else make_audit(evidence)
         try:
             folds = site_folds(kept, options.folds)
             articles = articles.append_column("fold", pa.array(folds, mask=folds < 0))
         except InputError as error:
-            no_folds = str(error)
+            no_folds = after.lacks.get(FOLDED, str(error))
         articles = _with_originals(articles, originals.take(pc.index_in(articles["id"], corpus.table["id"])))
         origins = originals.select([SOURCE_FILE, SOURCE_ROW]).take(
             pc.index_in(changes["id"], corpus.table["id"].cast(pa.large_string()))
@@ -69,7 +80,6 @@ def clean_corpus(
         if not options.text:
             articles, changes = _without_text(articles), changes.drop_columns("text")
         command = command_line("clean", *source, *changed_flags(options, CleanOptions()), "--out", "cleaned")
-        after = before if kept is corpus else make_audit(evidence)
         cleaned = Cleaned(folder, options, command, before, after, changes, no_folds)
         _write(cleaned, articles, kept)
     return cleaned
@@ -110,25 +120,20 @@ def _without_text(articles: pa.Table) -> pa.Table:
 
 
 def _write(cleaned: Cleaned, articles: pa.Table, corpus: Corpus) -> None:
-    """All of the files, or none."""
-    folder, sites = cleaned.folder, corpus.outlets
     manifest = {
         VERSION_KEY: MANIFEST_VERSION,
         "cleaning": asdict(cleaned.options),
         "classes": corpus.classes,
         "corpus": {
             "synthetic": corpus.synthetic,
-            "domains": {site: domain for site, domain in sorted(corpus.domains.items()) if site in sites},
+            "domains": {
+                site: domain for site, domain in sorted(corpus.domains.items()) if site in corpus.outlets
+            },
             "outlet_choices": corpus.outlet_choices,
         },
     }
-    require_unused(folder)  # another program may have taken it meanwhile
-    with ExitStack() as drafts:
-        # An empty folder is kept, since it may be a mount point or the working directory.
-        into = folder if folder.exists() else drafts.enter_context(replacing(folder))
-        names = (MANIFEST, CARD, CHANGED, ARTICLES)
-        paths = {name: drafts.enter_context(replacing(into / name)) for name in names}
-        write_json(paths[MANIFEST], manifest)
-        paths[CARD].write_text(cleaned.card(), encoding="utf-8")
-        pq.write_table(cleaned.changes, paths[CHANGED])
-        pq.write_table(articles, paths[ARTICLES], row_group_size=ROW_GROUP)
+    with filling(cleaned.folder) as path:
+        write_json(path(MANIFEST), manifest)
+        path(CARD).write_text(cleaned.card(), encoding="utf-8")
+        pq.write_table(cleaned.changes, path(CHANGED))
+        pq.write_table(articles, path(CLEANED), row_group_size=ROW_GROUP)

@@ -2,7 +2,8 @@
 
 import logging
 from collections import Counter
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -114,18 +115,25 @@ def require_unused(folder: Path) -> None:
         )
 
 
-def write_parts(split: Split, corpus: Corpus, folder: Path | str) -> None:
-    """Write a Parquet file a part and the manifest into a new or empty folder: all of them, or none."""
-    folder = Path(folder).resolve()
+@contextmanager
+def filling(folder: Path) -> Iterator[Callable[[str], Path]]:
+    """Yield a function that gives the path at which to write each file of a new or empty folder.
+
+    If the block succeeds, the folder gets all of the files. Otherwise it gets none.
+    """
     require_unused(folder)
-    schema = pa.schema(map(corpus.table.field, COLUMNS))
     with ExitStack() as drafts:
         # An empty folder is kept, since it may be a mount point or the working directory.
         into = folder if folder.exists() else drafts.enter_context(replacing(folder))
-        write_json(drafts.enter_context(replacing(into / MANIFEST)), split.manifest)
+        yield lambda name: drafts.enter_context(replacing(into / name))
+
+
+def write_parts(split: Split, corpus: Corpus, folder: Path | str) -> None:
+    """Write a Parquet file a part and the manifest into a new or empty folder."""
+    schema = pa.schema(map(corpus.table.field, COLUMNS))
+    with filling(Path(folder).resolve()) as path:
+        write_json(path(MANIFEST), split.manifest)
         for part in split.parts:
-            with pq.ParquetWriter(
-                drafts.enter_context(replacing(into / f"{part}.parquet")), schema
-            ) as writer:
+            with pq.ParquetWriter(path(f"{part}.parquet"), schema) as writer:
                 for block in split.blocks(corpus, part):
                     writer.write_table(block)

@@ -11,7 +11,7 @@ from scipy.stats import hypergeom
 
 from lightning_unreliable.tables import take_rows
 from lightning_unreliable.text.formatting import HABITS, Habit
-from lightning_unreliable.text.marks import ANY, KINDS, Kind, datelines
+from lightning_unreliable.text.marks import ANY, KINDS, Kind
 
 CLASS_SAMPLE = 500
 LEAST_ARTICLES = 8
@@ -151,14 +151,13 @@ def _overlaps(span: tuple[int, int], others: list[tuple[int, int]]) -> bool:
 
 
 class MarkCutter:
-    """Cuts marks out of the articles of every class, so that their absence says nothing either."""
+    """Cuts marks out of articles, whatever their class."""
 
     def __init__(self, marks: Sequence[Giveaway]) -> None:
         self.keys = defaultdict[Kind, set[str]](set)
         for mark in marks:
             if isinstance(mark.sign, Kind):
-                # With one agency's datelines gone, having any other would give the class away.
-                self.keys[mark.sign].add(ANY if mark.sign.pieces is datelines else mark.key)
+                self.keys[mark.sign].add(mark.key)
 
     def __call__(self, field: str, text: str) -> tuple[str, list[tuple[str, str]]]:
         """The text without the marks, and the kind and the wording of each one that was cut."""

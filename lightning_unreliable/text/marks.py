@@ -43,9 +43,9 @@ _CREDIT = (
     r"|(?:additional )?(?:reporting|editing|writing) by\b|(?:credits?|sources?|via|h/t)\s*:)"
 )
 _CREDIT_SENTENCE = re.compile(
-    rf"{_CREDIT}|.*\scontributed (?:reporting|to this (?:report|story|article))\W*$", re.IGNORECASE
+    rf"({_CREDIT})|.*\s(contributed (?:reporting|to this (?:report|story|article)))\W*$", re.IGNORECASE
 )
-_BRACKETED_CREDIT = re.compile(rf"[(\[]\s*{_CREDIT}[^()\[\]]{{0,{LONGEST_CREDIT}}}[)\]]", re.IGNORECASE)
+_BRACKETED_CREDIT = re.compile(rf"[(\[]\s*({_CREDIT})[^()\[\]]{{0,{LONGEST_CREDIT}}}[)\]]", re.IGNORECASE)
 # The stop of an abbreviation ("U.S.", "Sen.") ends no sentence. Scrapers often lose the space after one that does.
 _SENTENCE_END = re.compile(
     r"[.!?\n。！？](?:(?<=[\n。！？])\s*"  # noqa: RUF001
@@ -102,12 +102,12 @@ def _is_line(body: str, start: int, end: int) -> bool:
 
 
 def credits(body: str) -> Iterator[Piece]:
-    """Credits for pictures and reporting, in their usual English wording."""
+    """Credits for pictures and reporting in their usual English wording, by that wording and as any credit."""
     for sentence, start, end in _sentences(body):
-        if len(sentence) <= LONGEST_CREDIT // 2 and _CREDIT_SENTENCE.match(sentence):
-            yield ANY, start, end
+        if len(sentence) <= LONGEST_CREDIT // 2 and (found := _CREDIT_SENTENCE.match(sentence)):
+            yield from ((key, start, end) for key in (found[1] or found[2], ANY))
     for found in _BRACKETED_CREDIT.finditer(body):
-        yield ANY, *found.span()
+        yield from ((key, *found.span()) for key in (found[1].lower(), ANY))
 
 
 def sign_offs(body: str) -> Iterator[Piece]:

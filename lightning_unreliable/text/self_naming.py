@@ -95,7 +95,7 @@ def find_self_naming(
     def examine(site: str) -> SelfNaming | None:
         if not (pattern := name_pattern(site, domains.get(site))):
             return None
-        own = pc.match_substring_regex(joined(take_rows(texts, samples[site]), "\n"), pattern).to_numpy()
+        own = _has_name(joined(take_rows(texts, samples[site]), "\n"), pattern)
         if own.sum() < LEAST_ARTICLES or own.mean() < LEAST_SHARE:
             return None
         others = pc.match_substring_regex(reference_texts, pattern).to_numpy()[reference_sites != site]
@@ -104,3 +104,14 @@ def find_self_naming(
 
     sites = [site for site, sample in samples.items() if len(sample) >= LEAST_ARTICLES]
     return [found for found in in_threads(examine, sites, "finding sites' names") if found]
+
+
+def _has_name(texts: pa.ChunkedArray, pattern: str) -> np.ndarray:
+    """Whether each text has a name as a name. "foreign policy" is none, unless the text has no capitals."""
+    uses, lower_case = pc.count_substring_regex(texts, pattern).to_numpy(), pattern.removeprefix("(?i)")
+    if not uses.any():
+        return uses > 0
+    as_words = pc.count_substring_regex(texts, lower_case).to_numpy()
+    as_host = pc.match_substring_regex(texts, rf"(?:{lower_case})\.(?:com|org|net)").to_numpy()
+    has_capitals = pc.match_substring_regex(texts, r"\p{Lu}").to_numpy()
+    return (uses > as_words) | as_host | ((uses > 0) & ~has_capitals)

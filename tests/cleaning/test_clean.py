@@ -217,7 +217,9 @@ def test_bad_input_names_its_cause_and_writes_nothing(tmp_path, options, named):
     assert list(tmp_path.iterdir()) == []
 
 
-def test_a_folder_with_files_is_never_written_to(tmp_path):
+def test_the_corpus_own_folder_is_never_written_to(tmp_path):
     plain(60).to_csv(tmp_path / "news.csv")
     with pytest.raises(InputError, match="never overwritten"):
         clean_corpus(tmp_path, tmp_path)
+    with pytest.raises(InputError, match="inside the corpus"):
+        clean_corpus(tmp_path, tmp_path / "cleaned")

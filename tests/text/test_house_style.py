@@ -6,6 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
 
+from lightning_unreliable.corpus.demo import generate
 from lightning_unreliable.text.boilerplate import find_boilerplate, passage_pattern
 from lightning_unreliable.text.self_naming import find_self_naming, name_pattern
 
@@ -100,3 +101,14 @@ def test_a_topic_that_one_site_often_mentions_is_no_boilerplate():
         return f"the Los Angeles county board {after}" if site == "beta.com" and n < 8 else ""
 
     assert find_boilerplate(articles(topic)) == []
+
+
+def test_a_sites_topic_and_wording_are_neither_its_name_nor_its_boilerplate():
+    frame = generate(articles=300, sites=6, style=0, syndicated=0).to_pandas()
+    own = frame.site == frame.site[0]
+    frame.loc[own, "site"] = "foreignpolicy.com"
+    numbers, actors = frame.id.str[-3:], frame.body.str.extract(r"\d (\w+)")[0]
+    frame.loc[own, "body"] += " " + numbers + " asked the foreign policy fund of " + actors + " " + numbers
+    table = pa.Table.from_pandas(frame)
+    assert find_self_naming(table, {}) == []
+    assert find_boilerplate(table) == []

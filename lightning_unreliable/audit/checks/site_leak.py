@@ -45,7 +45,7 @@ def site_gap(evidence: Evidence) -> Finding:
 
 
 def random_label(evidence: Evidence) -> Finding:
-    result = evidence.result("random_label")
+    by_site, result = evidence.labels_follow_sites, evidence.result("random_label")
     numbers = {"accuracy": result.accuracy.mean, "chance": result.chance}
     summary = (
         f"With the labels shuffled between sites, TF-IDF scores {result}; chance is {result.chance:.0%}."
@@ -53,7 +53,7 @@ def random_label(evidence: Evidence) -> Finding:
     if (excess := result.above_chance) < LEAST_POINTS:
         return Finding("passed", summary, numbers=numbers)
     return Finding(
-        graded(excess, CRITICAL_POINTS) if evidence.labels_follow_sites else "info",
+        graded(excess, CRITICAL_POINTS) if by_site else "info",
         f"{summary} It can only have learned which site wrote what.",
         "Treat a random split's accuracy as a measure of memory, and hold sites out.",
         evidence.site_split_command,
