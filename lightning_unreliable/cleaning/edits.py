@@ -77,7 +77,7 @@ def _apply(editors: list[tuple[str, Editor]], texts: dict[str, str]) -> list[Edi
 
 def _site_cleaners(evidence: Evidence, options: CleanOptions) -> dict[str, Cleaner]:
     corpus, cleaners = evidence.corpus, {}
-    named = {own.site for own in evidence.self_naming} if options.self_naming else set()
+    named = {own.site: own for own in evidence.self_naming} if options.self_naming else {}
     repeated = {own.site: own.repeated for own in evidence.boilerplate} if options.boilerplate else {}
     titles = corpus.table.select(["title"])
     for site, rows in site_samples(corpus.table, SITE_SAMPLE, evidence.originals(corpus)).items():
@@ -88,5 +88,8 @@ def _site_cleaners(evidence: Evidence, options: CleanOptions) -> dict[str, Clean
             style["short_names"] = []
         if style["passages"] or style["tags"] or site in named:
             remove = ["title tag", "boilerplate"] + ["site name"] * (site in named)
-            cleaners[site] = Cleaner(site, corpus.domains.get(site), style, remove=remove, name_as=NAME_MASK)
+            any_case = site in named and not named[site].may_be_word
+            cleaners[site] = Cleaner(
+                site, corpus.domains.get(site), style, remove=remove, name_as=NAME_MASK, any_case=any_case
+            )
     return cleaners

@@ -41,6 +41,7 @@ class Cleaner:
         site: Its name is cut, and that of its `domain`.
         remove: Which of `REASONS` to act on.
         name_as: What is put in place of the site's name, for text that people will read.
+        any_case: Whether the name goes in lower case too, which is safe only if it is no ordinary word.
 
     >>> style = {"passages": ["share this story"], "tags": [" | Planet"], "short_names": []}
     >>> clean = Cleaner("dailyplanet", None, style)
@@ -58,8 +59,9 @@ class Cleaner:
         *,
         remove: Collection[str] = REASONS,
         name_as: str = "",
+        any_case: bool = False,
     ) -> None:
-        self.style, self.remove, self.name_as = style, remove, name_as
+        self.style, self.remove, self.name_as, self.any_case = style, remove, name_as, any_case
         self.version = style.get("version", 1)
         names = [
             site and name_pattern(site, style.get("domain", domain)),
@@ -105,7 +107,9 @@ class Cleaner:
         def name(found: re.Match[str]) -> str:
             # "Time" and "People" are names, and "time" and "people" are not, unless the text has no capitals.
             is_host = found.string.startswith((".com", ".org", ".net"), found.end())
-            is_word = found[0].islower() and not (self.version > 1 and (lower_cased or is_host))
+            is_word = found[0].islower() and not (
+                self.version > 1 and (lower_cased or is_host or self.any_case)
+            )
             return found[0] if is_word else self._replace(field, found, "site name", edits)
 
         lower_cased = text.islower()

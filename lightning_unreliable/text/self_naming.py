@@ -19,6 +19,8 @@ LEAST_SHARE = 0.2
 LEAST_LETTERS = 3
 # "People" and "Time" are words as well as names, and everybody cites CNN.
 LEAST_TIMES_ELSEWHERE = 3
+RARE_ELSEWHERE = 0.01
+LEAST_OTHERS = 20
 
 _BETWEEN_LETTERS = "[ .&'\N{RIGHT SINGLE QUOTATION MARK}-]{0,3}"
 
@@ -32,6 +34,8 @@ class SelfNaming:
     """See `name_pattern`."""
     share: float
     share_elsewhere: float
+    may_be_word: bool
+    """Whether it could be an ordinary word, which is so unless other sites all but never use it."""
 
 
 def bare_name(site: str) -> str:
@@ -95,12 +99,17 @@ def find_self_naming(
     def examine(site: str) -> SelfNaming | None:
         if not (pattern := name_pattern(site, domains.get(site))):
             return None
-        own = _has_name(joined(take_rows(texts, samples[site]), "\n"), pattern)
+        sample = take_rows(texts, samples[site])
+        own = pc.match_substring_regex(joined(sample, "\n"), pattern).to_numpy()
         if own.sum() < LEAST_ARTICLES or own.mean() < LEAST_SHARE:
             return None
         others = pc.match_substring_regex(reference_texts, pattern).to_numpy()[reference_sites != site]
-        found = SelfNaming(site, pattern, float(own.mean()), float(others.sum() / max(len(others), 1)))
-        return found if found.share >= LEAST_TIMES_ELSEWHERE * found.share_elsewhere else None
+        elsewhere = float(others.sum() / max(len(others), 1))
+        if may_be_word := len(others) < LEAST_OTHERS or elsewhere > RARE_ELSEWHERE:
+            own = _has_name(sample["title"], pattern) | _has_name(sample["body"], pattern)
+        if own.sum() < LEAST_ARTICLES or own.mean() < max(LEAST_SHARE, LEAST_TIMES_ELSEWHERE * elsewhere):
+            return None
+        return SelfNaming(site, pattern, float(own.mean()), elsewhere, may_be_word)
 
     sites = [site for site, sample in samples.items() if len(sample) >= LEAST_ARTICLES]
     return [found for found in in_threads(examine, sites, "finding sites' names") if found]
@@ -109,8 +118,6 @@ def find_self_naming(
 def _has_name(texts: pa.ChunkedArray, pattern: str) -> np.ndarray:
     """Whether each text has a name as a name. "foreign policy" is none, unless the text has no capitals."""
     uses, lower_case = pc.count_substring_regex(texts, pattern).to_numpy(), pattern.removeprefix("(?i)")
-    if not uses.any():
-        return uses > 0
     as_words = pc.count_substring_regex(texts, lower_case).to_numpy()
     as_host = pc.match_substring_regex(texts, rf"(?:{lower_case})\.(?:com|org|net)").to_numpy()
     has_capitals = pc.match_substring_regex(texts, r"\p{Lu}").to_numpy()

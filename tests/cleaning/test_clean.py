@@ -31,7 +31,7 @@ def faulty():
     wanted, largest = frame.set_index("id").body.copy(), frame.site.value_counts().index
     frame.loc[frame.site == largest[7], "body"] += FOOTER
     named = frame.site == largest[1]
-    frame.loc[named, "body"] = frame.body.str.replace(" on ", f" ({largest[1]}) on ", n=1)
+    frame.loc[named, "body"] = frame.body.str.replace(" on ", f" ({largest[1].lower()}) on ", n=1)
     wanted = wanted.mask(named.to_numpy(), wanted.str.replace(" on ", " ([site]) on ", n=1))
     frame.loc[frame.label == "reliable", "body"] = "OSLO (Pinewire) - " + frame.body
     frame.loc[frame.label == "unreliable", "title"] = frame.title.str.replace(", ", " , ")

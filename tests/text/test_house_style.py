@@ -109,6 +109,8 @@ def test_a_sites_topic_and_wording_are_neither_its_name_nor_its_boilerplate():
     frame.loc[own, "site"] = "foreignpolicy.com"
     numbers, actors = frame.id.str[-3:], frame.body.str.extract(r"\d (\w+)")[0]
     frame.loc[own, "body"] += " " + numbers + " asked the foreign policy fund of " + actors + " " + numbers
+    assert [own.site for own in find_self_naming(pa.Table.from_pandas(frame), {})] == ["foreignpolicy.com"]
+    frame.loc[frame.index[~own][:10], "body"] += " It is foreign policy."
     table = pa.Table.from_pandas(frame)
     assert find_self_naming(table, {}) == []
     assert find_boilerplate(table) == []

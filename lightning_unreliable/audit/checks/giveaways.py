@@ -68,8 +68,9 @@ def _finding(
     first, sample = found[0], evidence.class_sample
     most, least = (pick(first.shares, key=first.shares.__getitem__) for pick in (max, min))
     size, chance = Size(len(sample.table), len(set(filter(None, sample.sites)))), 1 / len(first.shares)
+    summary += " The strongest" if len(found) > 1 else " It"
     summary += (
-        f" {'The strongest' if len(found) > 1 else 'It'} is in {first.shares[most]:.0%} of the {most} articles and {first.shares[least]:.0%} "
+        f" is in {first.shares[most]:.0%} of the {most} articles and {first.shares[least]:.0%} "
         f"of the {least} ones. Alone it scores {first.accuracy:.0%} ({size_in_words(size, 'article')}); "
         f"chance is {chance:.0%}."
     )
