@@ -1,5 +1,6 @@
 """The base of the callbacks that act when validation, testing or prediction ends."""
 
+import multiprocessing
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -160,7 +161,7 @@ class EvaluationCallback(InRunFolder):
         self._metrics = trainer.strategy.broadcast(metrics)
         if trainer.predicting:  # where Lightning has no `self.log`
             return
-        for name, value in self._metrics.items():
+        for name, value in _for_lightning(trainer, self._metrics).items():
             # A test of the val part scores the chosen checkpoint, which is no new point of val's curves.
             to_loggers = bool(trainer.loggers) and not (trainer.testing and name.startswith("val/"))
             pl_module.log(
@@ -219,6 +220,17 @@ class EvaluationCallback(InRunFolder):
         metrics |= gap_metrics(tables)
         update_metrics(folder, metrics)
         return metrics
+
+
+def _for_lightning(trainer: Trainer, metrics: dict[str, float]) -> dict[str, float]:
+    """The metrics to `self.log`: all, or in a spawned process up to 150, of which the intervals come last.
+
+    Under ddp_spawn and ddp_notebook Lightning sends them to the parent through a pipe that it reads only after
+    the process has ended. More than about 200 fill the pipe, and both wait for ever.
+    """
+    if trainer.world_size == 1 or multiprocessing.parent_process() is None:
+        return metrics
+    return dict(sorted(metrics.items(), key=lambda item: item[0].endswith(("_low", "_high")))[:150])
 
 
 def _members(trainer: Any) -> list[EvaluationCallback]:

@@ -39,7 +39,7 @@ class ProgressLines(ProgressBar):
         self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int
     ) -> None:
         step = trainer.global_step
-        if step > self._first_step and self._is_due():
+        if step > self._first_step and not trainer.should_stop and self._is_due():
             epochs = trainer.max_epochs if trainer.max_epochs and trainer.max_epochs > 0 else math.inf
             line = f"Epoch {_share(trainer.current_epoch + 1, epochs)}, step {_share(step, self._last_step)}"
             # The logged metrics are not read, since that can start a collective on this process alone.

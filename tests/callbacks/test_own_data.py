@@ -31,7 +31,7 @@ def table(folder, name):
 def fitted(theirs, tmp_path_factory):
     root = tmp_path_factory.mktemp("theirs")
     best = ModelCheckpoint(root / "mine", monitor="val/site_accuracy", mode="max")
-    logger = WandbLogger(save_dir=root, offline=True)
+    logger = WandbLogger(save_dir=root, mode="offline")
     stop = EarlyStopping("val/balanced_accuracy", mode="max", min_delta=1, patience=2)
     trainer, model = new_trainer(root, *all_three(), best, stop, max_epochs=9, logger=logger), BagOfWords()
     trainer.fit(model, theirs)

@@ -111,7 +111,6 @@ def test_two_nodes_in_slurms_environment_run_the_same_config(recipe, uninterrupt
         "--config",
         "ddp.yaml",
     ]
-    fit += ["--trainer.num_nodes", "2", "--trainer.devices", "1"]
     job = {"SLURM_NTASKS": "2", "SLURM_NTASKS_PER_NODE": "1", "SLURM_JOB_ID": "1", "SLURM_JOB_NAME": "fit"}
     job |= {"SLURM_NODELIST": "127.0.0.1", "SLURM_LOCALID": "0", "MASTER_PORT": str(free_port())}
     environments = [job | {"SLURM_PROCID": node, "SLURM_NODEID": node} for node in "01"]
@@ -125,3 +124,34 @@ def test_runs_share_one_empty_cache_at_once(recipe, trained, tmp_path):
         job.succeed()
         assert_same_predictions(tmp_path / str(index), trained)
     assert len(list(tmp_path.glob("cache/tokens/*.arrow"))) == 1
+
+
+def test_real_torchrun_needs_no_option_and_passes_on_a_stop(recipe, uninterrupted, tmp_path):
+    launch = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
+    fit = [
+        "fit",
+        *recipe,
+        *ON_CPU,
+        "--trainer.callbacks",
+        "[tests.faults.Slow]",
+        "--run_dir",
+        tmp_path / "run",
+    ]
+    command = [*launch, f"--master-port={free_port()}", "-m", "lightning_unreliable", *fit]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as launcher:
+        assert any("step 1 of" in line for line in launcher.stderr)
+        launcher.terminate()
+        assert "Stopped and saved" in launcher.stderr.read()
+    assert [stretch.exit_code for stretch in offline_runs(tmp_path)] == [1]
+    Job("fit", tmp_path / "run", "--config", tmp_path / "run/config.yaml", ranks=2).succeed()
+    assert_same_weights(tmp_path / "run", uninterrupted[2][1])
+
+
+def test_forked_processes_log_one_wandb_run(recipe, tmp_path):
+    forked = ["--trainer.strategy", "ddp_fork", "--trainer.devices", "2", "--trainer.max_steps", "2"]
+    job = Job("fit", tmp_path / "run", *recipe, *forked)
+    job.succeed()
+    training, scoring = offline_runs(tmp_path)
+    assert (training.info.run_id, training.exit_code, scoring.exit_code) == (scoring.info.run_id, 0, 0)
+    assert scoring.summary["test/accuracy"] == read_metrics(tmp_path / "run")["test/accuracy"]
+    assert "wandb sync" in job.log.read_text()
