@@ -44,9 +44,9 @@ def find_launcher() -> Launcher | None:
         return None
     processes = int(variables["SLURM_NTASKS"])
     per_node = variables.get("SLURM_NTASKS_PER_NODE", "")
-    nodes = variables.get("SLURM_STEP_NUM_NODES") or variables.get("SLURM_NNODES")
-    nodes = nodes or (max(processes // int(per_node), 1) if per_node.isdecimal() else 1)
-    return Launcher("srun", processes, int(nodes), int(variables.get("SLURM_LOCALID", 0)))
+    implied = max(processes // int(per_node), 1) if per_node.isdecimal() else 1
+    nodes = int(variables.get("SLURM_STEP_NUM_NODES") or variables.get("SLURM_NNODES") or implied)
+    return Launcher("srun", processes, nodes, int(variables.get("SLURM_LOCALID", 0)))
 
 
 def visible_gpus() -> list[str]:

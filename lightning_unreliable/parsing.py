@@ -27,7 +27,7 @@ jsonargparse.set_parsing_settings(
 class Parser(jsonargparse.ArgumentParser):
     """Reports a bad option in one paragraph, without the usage text."""
 
-    def parse_args(self, args: Sequence[str] | None = None, *more: Any, **options: Any) -> Any:
+    def parse_args(self, args: Any = None, *more: Any, **options: Any) -> Any:
         """A W&B sweep writes null as Python does, as in --model.align=None."""
         words = args and [re.sub(r"^(--\w+\.[\w.]+)=None$", r"\1=null", word) for word in args]
         return super().parse_args(words, *more, **options)

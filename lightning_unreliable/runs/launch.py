@@ -37,7 +37,7 @@ def launched_trainer(options: dict[str, Any]) -> Trainer:
             "processes as --trainer.devices times --trainer.num_nodes, with a strategy such as ddp."
         )
     # On one device Lightning would take this from RANK or SLURM_PROCID, and its loggers would keep silent.
-    rank_zero_only.rank = trainer.global_rank
+    rank_zero_only.rank = trainer.global_rank  # type: ignore[attr-defined]
     return trainer
 
 

@@ -49,7 +49,7 @@ def upload_earlier_stretches(folder: Path, run_id: str, seconds: float) -> bool:
     """Whether the server now has all of a run. If not, a new online stretch would take the missing rows' steps."""
     pattern = LOGS.replace("*.wandb", f"{run_id}.wandb")
     if paths := _unsent(folder, pattern):
-        command = [sys.executable, "-m", "wandb", "sync", "--include-online", *(p.absolute() for p in paths)]
+        command = [sys.executable, "-m", "wandb", "sync", "--include-online", *map(os.path.abspath, paths)]
         # With a helper process of its own, the upload ends when the command is killed.
         environment = {name: value for name, value in os.environ.items() if name != "WANDB_SERVICE"}
         quiet = subprocess.DEVNULL
