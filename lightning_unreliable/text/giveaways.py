@@ -101,11 +101,15 @@ class ClassSample:
             own = texts[kind.field]
             common = [item for item in spans[kind].items() if item[0] and len(item[1]) >= LEAST_ARTICLES]
             for key, places in sorted(common, key=_most_telling):
+                new = {
+                    row: span for row, span in places.items() if not _overlaps(span, taken[kind.field, row])
+                }
+                if len(places) - len(new) >= MOST * len(places):
+                    continue
+                # "Any dateline" must give a class away by those that no named agency accounts for.
+                places = new if key == ANY else places
                 spread = self._spread(np.array(list(places)), kind.least_share)
                 if not spread or (kind.by_place and not _keeps_its_place(key, places, own)):
-                    continue
-                named = sum(_overlaps(span, taken[kind.field, row]) for row, span in places.items())
-                if named >= MOST * len(places):
                     continue
                 for row, span in places.items():
                     taken[kind.field, row].append(span)

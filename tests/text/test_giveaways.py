@@ -140,3 +140,10 @@ def test_a_long_run_of_one_piece_takes_no_longer_than_prose(piece):
     for habit in HABITS:
         habit.without(text)
     assert time.process_time() - start < 1
+
+
+def test_one_agencys_dateline_does_not_condemn_those_that_every_class_has():
+    frame = planted("body", "OSLO (Pinewire) - {text}", share=0.7)
+    frame.loc[(frame.body == PLAIN.body) & (frame.index % 3 == 0), "body"] = "LIMA (Oakwire) - " + frame.body
+    frame.loc[(frame.label == "unreliable") & (frame.index % 9 > 0), "body"] = PLAIN.body
+    assert [mark.key for mark in sample(frame).marks()] == ["pinewire"]
