@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from lightning_unreliable.scoring import score_systems as score_systems
     from lightning_unreliable.splits import split_corpus as split_corpus
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Imported on first use, so that `--help` does not wait for Arrow or torch.
 __getattr__ = lazy_names(
