@@ -110,7 +110,8 @@ class StudyOptions:
     transfer: dict[str, CorpusOptions] = field(default_factory=dict)
     """Other corpora to score, as in '{later: {path: 2019.csv}}'. Classes are matched by name."""
     focus: str | None = None
-    """The strategy whose runs the figures, the site distances and transfer are about. site unless set."""
+    """The strategy whose runs the figures, the site distances and transfer are about. Unless set, site_fold
+    or else site."""
     reference: str | None = None
     """The model that the others are compared with. The first logistic probe unless set."""
     part: Literal["test", "val"] = "test"
@@ -170,17 +171,8 @@ class StudyOptions:
 
     @property
     def focus_strategy(self) -> str:
-        preferred = [
-            self.focus,
-            "site",
-            "site_fold",
-            "site_time",
-            "given",
-            "time",
-            "random",
-            *self.strategies,
-        ]
-        return next(name for name in preferred if name and name in self.strategies)
+        preferred = [self.focus, "site_fold", "site", "site_time", "given", "time", "random"]
+        return next((name for name in preferred if name and name in self.strategies), self.strategies[0])
 
     @property
     def reference_model(self) -> str:

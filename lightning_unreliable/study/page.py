@@ -93,8 +93,9 @@ def _runs(results: Results, part: str) -> list[Run]:
 
 def _bars(results: Results) -> Bars:
     plan, bars = results.plan, []
+    strategies = [own for own in dict.fromkeys(["random", "site", plan.focus]) if own in results.strategies]
     for model in plan.learners:
-        for strategy in dict.fromkeys(["random", plan.focus, FOLDED]):
+        for strategy in strategies:
             if not (found := results.accuracy(model, strategy, plan.part)):
                 continue
             seeds = results.by_seed(model, strategy, [plan.part]).rename(
@@ -103,14 +104,15 @@ def _bars(results: Results) -> Bars:
             chance = (
                 1 / len(plan.corpus["classes"]) if strategy == FOLDED else seeds["majority_baseline"].mean()
             )
-            train, scored = (results.size(strategy, part, model) for part in ("train", plan.part))
-            note = f"{tables.STRATEGIES[strategy][0]}: trained on {train}, scored on {scored}"
+            note = f"{tables.STRATEGIES[strategy][0]}: {results.size(strategy, plan.part, model)}"
             tone = _BAR_TONES.get(strategy, "neutral")
             points = list(seeds[usual_metric([strategy])])
             bars.append(Bar(plan.words[model], note, found.mean, tone, chance, points, found.low, found.high))
+    trained = "; ".join(f"{tables.STRATEGIES[own][0]}, {results.size(own, 'train')}" for own in strategies)
     caption = (
         "A bar is the mean over the seeds, the black line its 95% interval, and a dot one seed. The dashed line is "
-        "what always answering with the largest class scores."
+        "what always answering with the largest class scores. Beside each bar is the size of what a seed scores. "
+        f"The training sets are: {trained}."
     )
     return Bars(f"Accuracy on the {tables.PARTS[plan.part]} set.", caption, bars)
 

@@ -177,7 +177,8 @@ def in_words(model: dict[str, Any], with_input: bool = True) -> str:
     if kind == "logistic":
         return f"{'tuned ' * (options['c'] is None)}TF-IDF{text}"
     if kind in (FROZEN, "TitleClassifier", "PairClassifier"):
-        return f"{'frozen' if kind == FROZEN else 'fine-tuned'} {Path(options['encoder']).name}{text}"
+        encoder = Path(options["encoder"]).name + " + TF-IDF" * options.get("tfidf", False)
+        return f"{'frozen' if kind == FROZEN else 'fine-tuned'} {encoder}{text}"
     return "majority class" if kind == "majority" else kind
 
 

@@ -106,7 +106,7 @@ def test_the_first_figure_has_the_sizes_of_the_parts_and_intervals(finished):
     out, runs, _ = finished
     figure = re.search("<figure.*?</figure>", (out / "report.html").read_text(), re.DOTALL)[0]
     tested = runs.query("model == 'probe' and strategy == 'site'")["test/articles"].mean()
-    assert f"scored on {round(tested)} articles of 4 sites" in figure
+    assert f"unseen sites: {round(tested)} articles of 4 sites" in figure
     assert figure.count('class="interval"') == 2
 
 

@@ -62,8 +62,11 @@ def test_each_cell_is_a_run_of_one_group_and_the_summary_has_the_tables_and_figu
     assert not any(summary.contains(title) for title in articles["title"].to_pylist()[::10])
 
 
-def test_a_second_call_logs_nothing_and_its_sync_command_uploads_every_run(logged, study, capsys):
+def test_a_second_call_logs_nothing_and_its_sync_command_uploads_every_run(
+    logged, study, capsys, monkeypatch
+):
     out, runs, args = logged
+    monkeypatch.chdir(out.parent)  # where the command leaves its own log
     study(out, *args)
     with WandbServer() as stand_in:
         sync(capsys.readouterr().out, stand_in.environment)
