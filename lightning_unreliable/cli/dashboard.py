@@ -1,12 +1,10 @@
 """The `dashboard` command."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 from lightning_unreliable.cli import COMMANDS, PROGRAM
-from lightning_unreliable.crossval import FOLDS
 from lightning_unreliable.parsing import Parser
-from lightning_unreliable.study.plan import StudyPlan
+from lightning_unreliable.study.plan import StudyPlan, find_study
 from lightning_unreliable.study.upload import save_dashboard
 from lightning_unreliable.terminal import printable
 
@@ -19,6 +17,5 @@ def main(command: str, args: Sequence[str]) -> None:
     )
     parser.add_argument("--project", help="the project, if the runs were synced to another than the study's")
     arguments = parser.parse_args(args)
-    folder = Path(arguments.folder).expanduser()
-    plan = StudyPlan.read(folder / FOLDS if (folder / FOLDS).is_dir() else folder)
+    plan = StudyPlan.read(find_study(arguments.folder))
     print(printable(f"W&B dashboard: {save_dashboard(plan, arguments.entity, arguments.project)}"))

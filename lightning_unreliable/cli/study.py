@@ -13,7 +13,7 @@ from lightning_unreliable.errors import InputError
 from lightning_unreliable.parsing import Parser, with_shipped_configs
 from lightning_unreliable.report.sections import REPORT
 from lightning_unreliable.study.options import StudyOptions
-from lightning_unreliable.study.plan import STUDY, StoredCell, StudyPlan
+from lightning_unreliable.study.plan import STUDY, StoredCell, StudyPlan, find_study
 from lightning_unreliable.study.prepare import prepare_study
 from lightning_unreliable.study.run import conclude
 from lightning_unreliable.study.runner import Runner, RunOptions
@@ -69,7 +69,7 @@ def _analyse(parser: Parser, args: Sequence[str]) -> None:
     parser.add_argument("--part", choices=["test", "val"])
     parser.add_argument("--reference")
     arguments = parser.parse_args(args)
-    folder = Path(arguments.analyse).expanduser()
+    folder = find_study(arguments.analyse)
     if not (folder / STUDY).exists():
         run_report(folder, arguments.part).save(folder)
         print(printable(f"The report is {folder / REPORT}."))

@@ -17,15 +17,14 @@ from lightning_unreliable.report.sections import REPORT
 from lightning_unreliable.results import METRICS, read_metrics, write_parts
 from lightning_unreliable.scoring import Comparison, System, comparison_report, comparison_text
 from lightning_unreliable.storage import replacing, writing
-from lightning_unreliable.study.plan import StoredCell, StudyPlan, in_words
+from lightning_unreliable.study.fits import OURS
+from lightning_unreliable.study.plan import FOLDS, StoredCell, StudyPlan, in_words
 from lightning_unreliable.study.prepare import Study
 from lightning_unreliable.study.results import Results
 from lightning_unreliable.study.upload import publish
 from lightning_unreliable.terminal import PROGRAM, short_path
 from lightning_unreliable.text.junk import junk_warning
 
-FOLDS = "folds"
-"""The study's folder within crossval's."""
 MODEL = "model"
 BEST = Path("checkpoints", "best.ckpt")
 
@@ -146,6 +145,11 @@ def _place_final_fit(study: Study, folder: Path, predictions: pa.Table) -> list[
                     shutil.copyfile(path, draft)
             with writing(folder / BEST):
                 (run / BEST).replace(folder / BEST)
-        command = shlex.join([PROGRAM, "predict", "--ckpt_path", short_path(folder), "--data.path", "PATH"])
+        # The classes of another package are loaded only if the user names them.
+        ours = study.fits[MODEL].config["model"]["class_path"].startswith(OURS)
+        config = [] if ours else ["--config", short_path(folder / "config.yaml")]
+        command = shlex.join(
+            [PROGRAM, "predict", "--ckpt_path", short_path(folder), *config, "--data.path", "PATH"]
+        )
         notes.append(f"The model was then fitted on all sites. To use it:\n  {command}")
     return notes

@@ -9,13 +9,13 @@ from typing import Any
 
 from lightning_unreliable import launcher
 from lightning_unreliable.corpus import Columns
-from lightning_unreliable.crossval.outputs import BEST, FOLDS, MODEL, CrossValidation, conclude, model_folds
+from lightning_unreliable.crossval.outputs import BEST, MODEL, CrossValidation, conclude, model_folds
 from lightning_unreliable.errors import InputError, option
 from lightning_unreliable.grid import FOLDED, Cell
 from lightning_unreliable.splits import options_for
 from lightning_unreliable.study.fits import Fit, fit_args
 from lightning_unreliable.study.options import DataOptions, Recipe, StudyOptions
-from lightning_unreliable.study.plan import STUDY, StudyPlan, reads_bodies
+from lightning_unreliable.study.plan import FOLDS, STUDY, StudyPlan, reads_bodies
 from lightning_unreliable.study.prepare import Study, as_path, digest, prepare_study
 from lightning_unreliable.study.runner import Runner, RunOptions, clear
 from lightning_unreliable.terminal import some

@@ -20,6 +20,8 @@ from lightning_unreliable.study.options import RECIPES, require_names
 
 FORMAT_VERSION = 1
 STUDY = "study.json"
+FOLDS = "folds"
+"""Where the folder of a crossval has its study."""
 FROZEN = "FrozenClassifier"
 
 Status = Literal["done", "failed", "started", "to do"]
@@ -154,6 +156,12 @@ class StudyPlan:
 
     def error(self, cell: StoredCell) -> str | None:
         return cell.refusal or Record.read(self.run_folder(cell)).error
+
+
+def find_study(path: str) -> Path:
+    """The folder itself, or for that of a crossval its study."""
+    folder = Path(path).expanduser()
+    return folder / FOLDS if (folder / FOLDS / STUDY).exists() else folder
 
 
 def reads_bodies(model: dict[str, Any]) -> bool:

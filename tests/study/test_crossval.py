@@ -1,4 +1,6 @@
 import json
+import re
+import shlex
 import shutil
 
 import pandas as pd
@@ -104,6 +106,13 @@ def test_the_same_command_fits_only_what_is_missing_and_another_is_refused(
     assert read_metrics(out) == read_metrics(finished)
 
 
+def test_analysing_the_folds_leaves_the_report_of_the_cross_validation_alone(finished, tmp_path):
+    out = shutil.copytree(finished, tmp_path / "copy")
+    main(["study", "--analyse", str(out)])
+    assert (out / "report.html").read_text() == (finished / "report.html").read_text()
+    assert (out / "folds/figures/months-model.png").exists()
+
+
 def test_the_last_shard_writes_the_results_of_one_process(finished, frozen, tmp_path):
     command = ["crossval", *frozen, "--folds=3", "--out", str(tmp_path), "--final_fit", "false"]
     main([*command, "--shard", "2/2"])
@@ -141,6 +150,10 @@ def test_python_takes_a_dataframe_and_the_users_own_module(articles, tmp_path):
     assert "val" in read_manifest(fold)["parts"]
     assert yaml.safe_load((fold / "config.yaml").read_text())["best"]["monitor"] == "val/balanced_accuracy"
     assert len(read_manifest(tmp_path)["parts"]["train"]["sites"]) == 16
+    printed = shlex.split(re.search("lightning-unreliable predict (.*) PATH", str(found))[1])
+    frame.to_parquet(tmp_path / "new.parquet")
+    scored = run("predict", tmp_path / "new", *printed, tmp_path / "new.parquet")
+    assert len(pd.read_parquet(scored / "predict/predictions.parquet")) == 480
 
 
 def test_a_failed_fold_leaves_no_number_and_the_options_can_then_be_mended(corpus_file, tmp_path):
