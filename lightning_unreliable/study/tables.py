@@ -151,7 +151,7 @@ def size_table(results: Results) -> Table:
     for strategy in results.strategies:
         sizes = [results.size(strategy, part) for part in parts]
         cells = [
-            Value(f"{own.articles:,}", f"{own.sites:,} sites" * bool(own.sites)) if own else "-"
+            Value(f"{own.articles:,}", f"of {own.sites:,} sites" * bool(own.sites)) if own else "-"
             for own in sizes
         ]
         rows.append([STRATEGIES[strategy][0], *cells])

@@ -28,5 +28,8 @@ class BagOfWords(pl.LightningModule):
     def test_step(self, batch, batch_idx, dataloader_idx=0):
         return self.validation_step(batch)
 
+    def predict_step(self, batch):
+        return self.validation_step(batch)
+
     def configure_optimizers(self):
         return torch.optim.Adam(self.parameters(), lr=self.rate)
