@@ -95,9 +95,8 @@ def _confusion(part: str, classes: Sequence[str], matrix: np.ndarray) -> Any:
 
 
 def _picture(part: str, articles: pa.Table, x: np.ndarray, y: np.ndarray) -> Any:
-    from matplotlib.figure import Figure
-
     import wandb
+    from matplotlib.figure import Figure
 
     figure = Figure(figsize=(9, 4))
     for axes, column in zip(figure.subplots(1, 2), ("label", "site"), strict=True):

@@ -1,4 +1,4 @@
-# The recipe that did best on unseen sites, at six times the cost of robust.yaml; docs/debiasing.md has the measurements.
+# More accurate than robust.yaml on whole articles, at six times the cost; docs/debiasing.md has the measurements.
 data:
   class_path: lightning_unreliable.datamodules.SiteSplitDataModule
   init_args:

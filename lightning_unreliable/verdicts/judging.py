@@ -1,5 +1,7 @@
 """A verdict for each article and each site, or the reason why there is none."""
 
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
 
@@ -67,13 +69,13 @@ def _reasons(
     """The first reason that applies to each row, or "" for none."""
     if rule is None:
         return np.full(len(lead), NOT_CALIBRATED)
-    applies = {
+    applies: dict[str, Any] = {
         UNLIKE: unlike,
         TOO_FEW_SITES: rule["outlets"] < ENOUGH_OUTLETS,
         TOO_FEW_ARTICLES: is_small,
         UNDECIDED: lead < (rule["least_lead"] or np.inf),
     }
-    return np.select(list(applies.values()), list(applies), "")
+    return np.select(list(applies.values()), np.array(list(applies)), "")
 
 
 def _with_verdicts(table: pa.Table, probabilities: np.ndarray, reasons: np.ndarray) -> pa.Table:

@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-
 import wandb
+
 from lightning_unreliable.results import read_metrics
 from lightning_unreliable.tracking import WandbOptions, start_run
 from tests.offline_wandb import offline_runs

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-
 import wandb
+
 from lightning_unreliable.tracking import WandbOptions, start_run, sync_command, whereabouts
 from lightning_unreliable.tracking import run as runs
 from tests.offline_wandb import offline_runs
