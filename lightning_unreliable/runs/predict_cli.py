@@ -110,9 +110,9 @@ class PredictCLI(RunCLI):
                 raise InputError("--text is empty. Give it an article, with the title on its first line.")
             article = pa.Table.from_pylist([title_and_body(self.text)])
             corpus = load_corpus(article, ReadOptions(), labelled=False, quiet=True)
-            return PredictDataModule(
-                **reading | asdict(ReadOptions()) | {"path": replace(corpus, name="text")}
-            )
+            reading |= asdict(ReadOptions())
+            reading["path"] = replace(corpus, name="text")
+            return PredictDataModule(**reading)
         # The run's names for columns and sites hold here too. Its label_map does not: codes differ between corpora.
         trained = self.checkpoint.get("datamodule_hyper_parameters", {})
         if self.checkpoint:
