@@ -13,7 +13,7 @@ from lightning_unreliable.audit.commands import changed_flags, command_line
 from lightning_unreliable.audit.finding import counted, excerpt
 from lightning_unreliable.audit.options import AuditOptions
 from lightning_unreliable.audit.scores import Result, run_all
-from lightning_unreliable.corpus import Corpus, read_corpus
+from lightning_unreliable.corpus import Corpus, ReadOptions, load_corpus
 from lightning_unreliable.errors import InputError, option
 from lightning_unreliable.grid import FOLDED
 from lightning_unreliable.probes import Input, Probes
@@ -128,9 +128,10 @@ class Evidence:
         corpus, size = self.corpus, self.options.probe_articles
         if len(corpus) <= size:
             return Probes(corpus)
-        log.info("The probes run on a random sample of %s articles (--probe_articles):", f"{size:,}")
+        log.info("The probes run on a random sample of %s articles (--probe_articles).", f"{size:,}")
         rows = np.sort(shuffled_rows(corpus.table, seed=1)[:size])
-        sample = read_corpus(take_rows(corpus.table, rows), label_map={name: name for name in corpus.classes})
+        as_they_are = ReadOptions(label_map={name: name for name in corpus.classes})
+        sample = load_corpus(take_rows(corpus.table, rows), as_they_are, quiet=True)
         kept = {
             name: getattr(corpus, name) for name in ("name", "ambiguous_date", "domains", "outlet_choices")
         }
