@@ -12,7 +12,7 @@ from lightning_unreliable.errors import InputError
 from lightning_unreliable.splits.files import MANIFEST
 from lightning_unreliable.storage import VERSION_KEY, check_version, replacing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 KEY = "lightning_unreliable"
 """Where a checkpoint holds what this package adds to Lightning's own content."""
 

@@ -40,7 +40,8 @@ class Attention:
             mixed = [_mix(layer, *each[None].permute(2, 0, 3, 1, 4)) for each in articles]
             return torch.cat([each.squeeze(0).transpose(0, 1) for each in mixed]).flatten(1)
         slots, mask = self._shared_rows if self.on_cpu else self._own_rows
-        grid = _mix(layer, *self._spread(projected, slots, len(mask)), mask)
+        query, key, value = self._spread(projected, slots, len(mask))
+        grid = _mix(layer, query, key, value, mask)
         return grid.transpose(1, 2).flatten(0, 1).index_select(0, slots).flatten(1)
 
     def first_tokens(self, layer: Any, hidden: Tensor) -> Tensor:
@@ -48,7 +49,8 @@ class Attention:
         heads, (slots, mask) = layer.num_attention_heads, self._own_rows
         query = linear([layer.query], hidden[self.tokens.starts]).unflatten(1, (heads, 1, -1))
         projected = linear([layer.key, layer.value], hidden).unflatten(1, (2, heads, -1))
-        return _mix(layer, query, *self._spread(projected, slots, len(mask)), mask).flatten(1)
+        key, value = self._spread(projected, slots, len(mask))
+        return _mix(layer, query, key, value, mask).flatten(1)
 
     def _spread(self, projected: Tensor, slots: Tensor, rows: int) -> Tensor:
         """(tokens, projections, heads, size) to (projections, rows, heads, width, size)."""

@@ -165,7 +165,9 @@ class Encoder(nn.Module):
         ids = np.array([[10, *range(first, first + 7), *ending] for first in (20, 30)])
         tokens = Tokens.pack(list(ids), list(ids * 0), config.pad_token_id)
         logits, hidden = self._run_stock(moved(tokens, model.device))
-        self.reads_last_token = config.is_encoder_decoder or torch.allclose(*hidden[:, 0], atol=1e-6)
+        self.reads_last_token = config.is_encoder_decoder or torch.allclose(
+            hidden[0, 0], hidden[1, 0], atol=1e-6
+        )
         # DDP waits for a gradient of every weight that asks for one.
         if weights := [each for each in model.parameters() if each.requires_grad]:
             gradients = torch.autograd.grad(logits.sum(), weights, allow_unused=True)

@@ -18,7 +18,7 @@ from lightning_unreliable.splits import read_manifest
 from lightning_unreliable.storage import VERSION_KEY, read_json, write_json, writing
 from lightning_unreliable.study.options import RECIPES, require_names
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 STUDY = "study.json"
 FOLDS = "folds"
 """Where the folder of a crossval has its study."""
