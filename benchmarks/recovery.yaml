@@ -1,5 +1,5 @@
 # The study of results.md.
-models: [majority, probe, probe_pair, frozen, title]
+models: [majority, probe, probe_pair, tfidf_title, frozen, title]
 recipes:
   frozen: {configs: [frozen.yaml], strategies: [random, site, random_label]}
   title: {configs: [site_split.yaml], strategies: [random, site, random_label]}
