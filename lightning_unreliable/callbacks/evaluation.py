@@ -15,7 +15,7 @@ from lightning_unreliable.analysis import score
 from lightning_unreliable.callbacks.folder import InRunFolder, own_datamodule, run_folder
 from lightning_unreliable.callbacks.loaders import Running, running_loaders
 from lightning_unreliable.callbacks.memory import TrainingMemory
-from lightning_unreliable.callbacks.outputs import Outputs, gather, join, sample_rank
+from lightning_unreliable.callbacks.outputs import Outputs, gather, has_sites_of, join, sample_rank
 from lightning_unreliable.callbacks.panels import Panels
 from lightning_unreliable.datamodules.batches import Batch
 from lightning_unreliable.datamodules.part import Part
@@ -207,7 +207,8 @@ class EvaluationCallback(InRunFolder):
             part, source = loader.part, loader.source
             classes = source.classes if source else next((own for own in named if _are_names(own)), None)
             tables[part], embeddings = join(outputs, classes, source)
-            scores = score(tables[part], trained_on.sites, _other_domains(loader, trained_on))
+            training = trained_on.sites if not source or has_sites_of(source, tables[part]) else None
+            scores = score(tables[part], training, _other_domains(loader, trained_on))
             write_parquet(folder / part / PREDICTIONS, tables[part])
             self._panels.add_confusion(part, tables[part])
             own = dict(scores.metrics)

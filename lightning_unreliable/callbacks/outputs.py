@@ -112,9 +112,8 @@ def join(
     ids = pa.array([id for share in shares for id in share.ids], pa.string())
     logits = np.concatenate([logits for share in shares for logits in share.logits])
     classes = list(classes or map(str, range(logits.shape[1])))
-    outlets = None
     if source and shares[0].by_id:
-        articles, outlets = source.table(), source.corpus.outlets
+        articles = source.table()
         found = pc.index_in(articles["id"], ids)
         if len(found) - found.null_count != len(ids.unique()):
             raise InputError(
@@ -128,8 +127,14 @@ def join(
         columns = {name: [x for share in shares for x in share.columns[name]] for name in shares[0].columns}
         articles = _articles(ids, columns, classes).take(rows)
     probabilities = softmax(logits[rows].astype(np.float64), axis=1)
+    outlets = source.corpus.outlets if source and has_sites_of(source, articles) else None
     embeddings = {id: vector for share in shares for id, vector in share.embeddings.items()}
     return predictions_table(articles, probabilities, classes, outlets), embeddings
+
+
+def has_sites_of(source: Part, articles: pa.Table) -> bool:
+    """Whether the sites have the corpus's names. A step without ids may have numbered or renamed them."""
+    return set(articles["site"].unique().drop_null().to_pylist()) <= source.corpus.outlets.keys()
 
 
 def gather(trainer: Trainer, own: Any) -> list[Any]:

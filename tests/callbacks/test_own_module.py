@@ -120,6 +120,17 @@ def test_a_module_that_was_just_trained_is_refused_on_another_split(data, small_
         trainer.test(model, other.test_dataloader())
 
 
+@pytest.mark.parametrize(("rename", "seen"), [(str, True), (str.upper, None)])
+def test_without_ids_sites_count_as_seen_or_unseen_only_under_the_corpuss_names(data, tmp_path, rename, seen):
+    class Renaming(BagOfWords):
+        def test_step(self, batch, batch_idx, dataloader_idx):
+            return super().test_step(batch) | {"site": [rename(site) for site in batch["site"]]}
+
+    trainer = new_trainer(tmp_path, SiteVote())
+    trainer.test(Renaming(returns=("label",)), data, verbose=False)
+    assert set(pd.read_parquet(run_folder(trainer) / "seen/sites.parquet").in_training) == {seen}
+
+
 def test_predict_knows_the_training_sites_from_the_checkpoint(folder, data, tmp_path):
     later = write_corpus(tmp_path / "later.parquet", articles=320)
     trainer = new_trainer(tmp_path, SiteVote())
