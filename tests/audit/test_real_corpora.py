@@ -47,7 +47,8 @@ def test_fakeddit_has_the_papers_words(real_data):
 
 def test_nela_has_masks_and_one_outlet_under_two_names(real_data):
     nela = evidence(real_data / "nela-gt-2020", label_map={"mixed": "mixed"})
-    assert sites.aliases(nela).numbers["aliases"] == {"allianceadvancedhealth": "allianceforadvancedhealth"}
+    assert nela.corpus.outlets["allianceforadvancedhealth"] == nela.corpus.outlets["allianceadvancedhealth"]
+    assert "The 6 sites count as 5 outlets" in sites.aliases(nela).summary
     assert junk.damaged_text(nela).numbers["words masked with @"] > 500
 
 

@@ -60,10 +60,15 @@ def test_the_frozen_model_is_transformers_and_scikit_learn(kind, tiny_encoder, s
     np.testing.assert_allclose(ours, head.predict_proba(vectors.loc[ours.index]), atol=2e-3)
 
 
-def test_another_seed_and_strategy_embed_nothing(robust, robust_options, tmp_path, monkeypatch):
+def test_another_seed_and_strategy_embed_nothing(robust_options, tmp_path, monkeypatch):
+    # House styles are learned from each split's training articles, so with them the text can differ.
+    options = [*robust_options, "--model.remove_house_style", "false"]
+    first = run("fit", tmp_path / "first", *options)
     monkeypatch.delattr(FrozenEncoder, "_embed")
-    run("fit", tmp_path, *robust_options, "--data", "RandomSplitDataModule", "--seed_everything", "3")
-    assert read_metrics(tmp_path)["test/articles"] != read_metrics(robust)["test/articles"]
+    other = run(
+        "fit", tmp_path / "other", *options, "--data", "RandomSplitDataModule", "--seed_everything", "3"
+    )
+    assert read_metrics(other)["test/articles"] != read_metrics(first)["test/articles"]
 
 
 def test_predict_cleans_a_few_raw_articles_as_training_did(robust, small_corpus, tmp_path):

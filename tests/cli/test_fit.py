@@ -52,7 +52,7 @@ def test_the_configs_hold_the_papers_recipes(configs, expected):
 def test_a_run_writes_the_documented_files(trained):
     files = {str(path.relative_to(trained)) for path in trained.rglob("*") if path.is_file()}
     tables = ("predictions", "sites", "embeddings", "distances", "similarity")
-    assert files == {"config.yaml", "manifest.json", "split.parquet", "metrics.json"} | {
+    assert files == {"config.yaml", "manifest.json", "split.parquet", "metrics.json", "hardware.json"} | {
         "checkpoints/best.ckpt",
         "checkpoints/last.ckpt",
         *(f"{part}/{table}.parquet" for part in ("val", "test", "seen") for table in tables),
@@ -89,8 +89,8 @@ def test_the_reported_numbers_are_those_of_the_checkpoint_chosen_on_val(recipe, 
     choice = ["--best.monitor", "val/calibration_error", "--best.mode", mode]
     folder = run("fit", tmp_path / "run", *recipe, *choice, "--trainer.logger", json.dumps(log))
     history = pd.read_csv(next(tmp_path.rglob("metrics.csv")))
-    epochs = history.dropna(subset="val/calibration_error")[:-1]
-    assert epochs["val/calibration_error"].nunique() == 3
+    epochs = history.dropna(subset="val/calibration_error")
+    assert epochs["val/calibration_error"].nunique() == len(epochs) == 3
     chosen = epochs["val/calibration_error"].agg(mode)
     assert read_metrics(folder)["val/calibration_error"] == pytest.approx(chosen)
 
