@@ -163,7 +163,7 @@ class EvaluationCallback(InRunFolder):
             return
         for name, value in _for_lightning(trainer, self._metrics).items():
             # A test of the val part scores the chosen checkpoint, which is no new point of val's curves.
-            to_loggers = bool(trainer.loggers) and not (trainer.testing and name.startswith("val/"))
+            to_loggers = False if trainer.testing and name.startswith("val/") else None
             pl_module.log(
                 name,
                 float(value),

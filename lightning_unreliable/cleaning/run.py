@@ -3,7 +3,6 @@
 from dataclasses import asdict
 from os import PathLike
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -18,6 +17,7 @@ from lightning_unreliable.cleaning.options import CleanOptions
 from lightning_unreliable.cleaning.result import CARD, CHANGED, Cleaned
 from lightning_unreliable.cleaning.rounds import clean_until_stable
 from lightning_unreliable.corpus import Corpus, read_corpus
+from lightning_unreliable.corpus.cache import scratch_folder
 from lightning_unreliable.corpus.columns import NAMES, SOURCE_FILE, SOURCE_ROW
 from lightning_unreliable.corpus.layouts.saved import CLEANED, MANIFEST_VERSION
 from lightning_unreliable.corpus.reading import DEMO
@@ -26,7 +26,7 @@ from lightning_unreliable.errors import InputError
 from lightning_unreliable.grid import FOLDED
 from lightning_unreliable.splits import site_folds
 from lightning_unreliable.splits.files import MANIFEST, filling, require_unused
-from lightning_unreliable.storage import VERSION_KEY, cache_folder, write_json, writing
+from lightning_unreliable.storage import VERSION_KEY, write_json
 
 ROW_GROUP = 5000
 _OWN_COLUMNS = ("id", "title", "body", "site", "date", "label", "part", "fold")
@@ -60,10 +60,8 @@ def clean_corpus(
     evidence = Evidence(corpus, audit_options, source, brief=True)
     before, originals = make_audit(evidence), corpus.originals(text=False)
 
-    # Beside the cache, since a system's temporary folder is often too small for a corpus.
-    drafts = cache_folder("cleaning")
-    with writing(drafts / "draft"), TemporaryDirectory(dir=drafts, ignore_cleanup_errors=True) as scratch:
-        evidence, changes = clean_until_stable(evidence, options, Path(scratch))
+    with scratch_folder() as scratch:
+        evidence, changes = clean_until_stable(evidence, options, scratch)
         kept, no_folds = evidence.corpus, None
         articles, after = kept.table, before if kept is corpus else make_audit(evidence)
         try:

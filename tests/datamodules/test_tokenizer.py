@@ -96,5 +96,5 @@ def test_a_title_model_reads_the_body_of_an_untitled_article(tiny_roberta):
 
 
 def test_a_length_without_room_for_text_is_refused(tiny_roberta):
-    with pytest.raises(InputError, match=r"Raise --model\.max_length"):
+    with pytest.raises(InputError, match=r"Raise max_length \(--model\.max_length\)"):
         ArticleTokenizer.from_pretrained(tiny_roberta, 4, pair=True)

@@ -69,7 +69,7 @@ def test_cached_pieces_need_no_weights(tiny_roberta, monkeypatch):
 @pytest.mark.parametrize("seed", range(12))
 def test_changed_bytes_never_change_a_vector(tiny_roberta, cache, seed, monkeypatch):
     expected, rng = embed(tiny_roberta), np.random.default_rng(seed)
-    for path in (path for path in cache.rglob("*") if path.is_file()):
+    for path in (path for path in cache.rglob("*") if path.is_file() and path.stat().st_size):
         content = path.read_bytes()
         at = rng.integers(min(len(content), 64) if seed % 2 else len(content))
         flipped = content[:at] + bytes([content[at] ^ 1]) + content[at + 1 :]

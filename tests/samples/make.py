@@ -1,6 +1,7 @@
 """Write a sample of each stored format into a new folder: python -m tests.samples.make FOLDER"""
 
 import contextlib
+import lzma
 import shutil
 import sys
 from pathlib import Path
@@ -15,10 +16,14 @@ def make():
     encoder = save_encoder("roberta", "encoder", words=300, **sizes)
     corpus = write_corpus("news.parquet", articles=240, sites=12)
     options = ["--data.path", corpus, "--model.encoder", encoder, "--model.max_length", "32", *NO_WANDB]
+    options += ["--trainer.precision", "32-true"]  # which every machine has
     options += ["--embeddings.per_site", "2"]
     run("fit", "title", "--config", "site_split.yaml", "--trainer.max_epochs", "1", *options)
     run("fit", "robust", "--config", "robust.yaml", *options)
     Path("robust/checkpoints/last.ckpt").unlink()
+    best = Path("robust/checkpoints/best.ckpt")  # most of its hashed words' weights are zero
+    best.with_suffix(".ckpt.xz").write_bytes(lzma.compress(best.read_bytes()))
+    best.unlink()
     main(["split", corpus, "--strategy", "site", "--out", "split"])
     grid = ["--models", "[probe]", "--strategies", "[site]", "--seeds", "2", "--report", "false"]
     main(["study", "--data.path", corpus, "--out", "study", *grid, *NO_WANDB])

@@ -1,6 +1,7 @@
 """What each version of the formats stored still opens, whole."""
 
 import json
+import lzma
 import shutil
 from pathlib import Path
 
@@ -19,6 +20,8 @@ CORPUS = ["--data.path", "news.parquet"]
 @pytest.fixture(autouse=True, params=sorted(Path(__file__).parent.glob("v*")), ids=lambda path: path.name)
 def _in_a_copy(request, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(request.param, tmp_path / "sample"))
+    for packed in Path().rglob("*.xz"):
+        packed.with_suffix("").write_bytes(lzma.decompress(packed.read_bytes()))
 
 
 @pytest.mark.parametrize("folder", ["title", "robust"])

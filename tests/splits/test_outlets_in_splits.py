@@ -61,6 +61,7 @@ def test_copies_of_val_articles_leave_test_and_are_counted(strategy):
 
 
 def test_a_split_that_keeps_little_says_so_once_with_the_way_round(caplog):
+    caplog.set_level("WARNING", "lightning_unreliable")
     split_corpus(corpus_of(), "site")
     assert not caplog.records
     table = articles()

@@ -238,7 +238,7 @@ def test_a_folder_of_other_files_or_of_a_later_release_is_left_alone(study, tmp_
 
 def test_the_slurm_script_runs_its_share_of_the_cells(study_args, tmp_path):
     script = Path(__file__).parents[2] / "docs" / "study.sbatch"
-    (program := tmp_path / "lightning-unreliable").write_text('#!/bin/sh\nprintf "%s\\n" "$@"\n')
+    (program := tmp_path / "srun").write_text('#!/bin/sh\nshift\nprintf "%s\\n" "$@"\n')
     program.chmod(0o700)
     task = {"SLURM_ARRAY_TASK_ID": "2", "SLURM_ARRAY_TASK_COUNT": "2", "PATH": f"{tmp_path}:{os.defpath}"}
     command = ["bash", script, *study_args(tmp_path / "my study")[1:]]

@@ -112,7 +112,7 @@ def test_a_cell_can_use_ddp_within_a_slurm_job(neural, plain_fit, tmp_path, monk
     cell = (
         tmp_path / neural(tmp_path, "--fit.configs", "[ddp.yaml]", **{"trainer.max_epochs": 1})["folder"][0]
     )
-    assert "devices: 2" in (cell / "config.yaml").read_text()
+    assert json.loads((cell / "hardware.json").read_text())["processes"] == 2
     ours, theirs = (pd.read_parquet(folder / "test/predictions.parquet") for folder in (cell, plain_fit))
     assert list(ours["id"]) == list(theirs["id"])
 
@@ -154,7 +154,7 @@ def test_a_list_of_values_gives_every_neural_model_a_variant_for_each(neural, tm
 def test_a_study_stays_on_one_revision_of_a_hub_encoder(neural, tiny_roberta, tmp_path, monkeypatch):
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
-    repository, (old, new) = tmp_path / "hub/models--someone--encoder", ("a" * 40, "b" * 40)
+    repository, (old, new) = tmp_path / "hub/models--someone--encoder", ("c" * 40, "d" * 40)
     (repository / "refs").mkdir(parents=True)
 
     def revisions(published, *more):
