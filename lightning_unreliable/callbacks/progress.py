@@ -47,6 +47,12 @@ class ProgressLines(ProgressBar):
                 line += f", loss {float(outputs['loss']) * trainer.accumulate_grad_batches:.3f}"
             self._print(line, self._training_since, step - self._first_step, self._last_step - step)
 
+    def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if (
+            self._printed_at == -math.inf
+        ):  # training was too short for a line, so scoring need not have one at once
+            self._printed_at = time.monotonic()
+
     def on_validation_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._scoring_since, self._scored = time.monotonic(), 0
 

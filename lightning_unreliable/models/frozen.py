@@ -10,6 +10,7 @@ import pyarrow as pa
 import torch
 from scipy import sparse
 from scipy.special import softmax
+from threadpoolctl import threadpool_limits
 from torch import Tensor, nn
 
 from lightning_unreliable.analysis.predictions import predictions_table, site_codes
@@ -25,6 +26,8 @@ from lightning_unreliable.models.linear_head import BUCKETS, fit_head, hashed_co
 from lightning_unreliable.probes.counts import Input
 from lightning_unreliable.terminal import some
 
+THREADS_FROM = 20_000
+"""The number of training articles from which the head is fitted on several threads."""
 Examples = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, sparse.csr_array | None]
 """The vectors, labels, outlets, weights and word counts of the training articles."""
 
@@ -175,7 +178,9 @@ class FrozenClassifier(Classifier):
         train = part_of(loader)
         with self.trainer.precision_plugin.forward_context():
             examples = self._examples_of(train) if train and train.split else self._examples_in(loader)
-        head = fit_head(*examples, self.c)
+        # NumPy and SciPy each have a pool of threads, and on a small problem they only wait for each other.
+        with threadpool_limits(1 if len(examples[0]) < THREADS_FROM else None):
+            head = fit_head(*examples, self.c)
         state = {"head.weight": head.weight.T, "head.bias": head.bias}
         if self.tfidf:
             state |= {"idf": head.idf, "word_weight": head.word_weight}
