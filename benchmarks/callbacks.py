@@ -1,15 +1,13 @@
 """Time the site distances, which every validation computes by default.
 
 python -m benchmarks.callbacks PATH         their share of a whole fit on a corpus
-python -m benchmarks.callbacks --sites 2000 one validation of a generated corpus with that many sites
+python -m benchmarks.callbacks --sites 2000 one validation and the final scoring, on that many sites of 15 titles
 """
 
 import argparse
 import tempfile
 import time
 from pathlib import Path
-
-import pyarrow.parquet as pq
 
 from lightning_unreliable import runs
 from lightning_unreliable.callbacks import SiteDistances
@@ -41,7 +39,9 @@ def main() -> None:
         path, short = options.path, []
         if path is None:
             path = str(Path(folder, "sites.parquet"))
-            pq.write_table(demo.generate(articles=15 * options.sites, sites=options.sites), path)
+            articles = demo.generate(articles=15 * options.sites).to_pandas().sort_values("label")
+            articles["site"] = [f"site{row // 15}" for row in range(len(articles))]
+            articles[["title", "site", "label"]].to_parquet(path)
             short = ["--trainer.max_steps", "1"]
         args = [
             "--config",
