@@ -14,6 +14,7 @@ from lightning_unreliable.audit.finding import counted, excerpt
 from lightning_unreliable.audit.options import AuditOptions
 from lightning_unreliable.audit.scores import Result, run_all
 from lightning_unreliable.corpus import Corpus, ReadOptions, load_corpus
+from lightning_unreliable.corpus.identity import shuffled_rows
 from lightning_unreliable.errors import InputError, option
 from lightning_unreliable.grid import FOLDED
 from lightning_unreliable.probes import Input, Probes
@@ -24,7 +25,6 @@ from lightning_unreliable.text.boilerplate import Boilerplate, find_boilerplate
 from lightning_unreliable.text.copies import copy_groups
 from lightning_unreliable.text.giveaways import ClassSample, Giveaway
 from lightning_unreliable.text.junk import NOTEWORTHY_SHARE, find_junk, text_keys
-from lightning_unreliable.text.sampling import shuffled_rows
 from lightning_unreliable.text.self_naming import SelfNaming, find_self_naming
 
 log = logging.getLogger(__name__)

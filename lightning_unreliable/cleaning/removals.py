@@ -5,9 +5,9 @@ import pandas as pd
 from lightning_unreliable.audit.evidence import Evidence
 from lightning_unreliable.cleaning.options import CleanOptions
 from lightning_unreliable.corpus import PARTS
+from lightning_unreliable.corpus.identity import shuffled_rows
 from lightning_unreliable.tables import take_rows
 from lightning_unreliable.text.junk import JUNK_BODIES
-from lightning_unreliable.text.sampling import shuffled_rows
 from lightning_unreliable.text.words import split_words
 
 LEAST_TITLE_WORDS = 3

@@ -41,6 +41,11 @@ def write_corpus(
         raise InputError(f"{name} has no subsets to choose from. Leave {option('subset')} out.")
     facts, about = _settle(facts, reader)
     keep = _kept(facts, reading.labelled)
+    if limit := reading.options.per_site:
+        beyond = _beyond_sample(facts, keep, limit)
+        reason = f"beyond the sample of {limit:,} articles a site"
+        facts = with_columns(facts, reason=pc.if_else(beyond, reason, facts["reason"]))
+        keep = pc.and_not(keep, beyond)
     about["left_out"] = _left_out(facts.filter(pc.invert(keep)))
     if not keep.true_count:
         reasons = "; ".join(
@@ -147,6 +152,14 @@ def _kept(facts: pa.Table, labelled: bool) -> pa.Array:
     reason = facts["reason"].fill_null(PENDING)
     allowed = pc.equal(reason, PENDING) if labelled else pc.not_equal(reason, REPEATED)
     return whole(pc.and_not(allowed, facts["empty"]))
+
+
+def _beyond_sample(facts: pa.Table, keep: pa.Array, limit: int) -> pa.Array:
+    """Which kept rows come after the first `limit` of their site, in a random order."""
+    rows = np.flatnonzero(pc.and_(keep, whole(facts["site"].is_valid())))
+    rows = rows[identity.shuffled_rows(facts.select(["id"]).take(rows))]
+    sites = facts["site"].take(rows).to_pandas()
+    return pa.array(np.isin(np.arange(len(facts)), rows[sites.groupby(sites).cumcount() >= limit]))
 
 
 def _left_out(facts: pa.Table) -> dict[str, dict[str, int]]:

@@ -93,3 +93,9 @@ def _also_in_pieces(rows: pa.Table, counts: np.ndarray) -> np.ndarray:
     are_pieces = is_piece.sum() > 1 or (is_piece & has_part).any()
     make_it_up = covered.sum() > in_whole.sum() / 2 and sizes[is_piece].sum() < 1.5 * in_whole.sum()
     return covered & are_pieces & make_it_up
+
+
+def shuffled_rows(articles: pa.Table, seed: int = 0) -> np.ndarray:
+    """All rows, in a random order that depends on their ids alone."""
+    keys = (xxhash.xxh3_64_intdigest(key, seed) for key in articles["id"].cast(pa.binary()).to_pylist())
+    return np.argsort(np.fromiter(keys, np.uint64, len(articles)))

@@ -58,5 +58,7 @@ class ReadOptions:
     subset: str | None = None
     """One piece of the data: politifact or gossipcop in FakeNewsNet, a workbook's sheet, a database's table,
     or a Hub dataset's configuration."""
+    per_site: int | None = None
+    """Read a random sample of at most this many articles of each site. Those without a site are all read."""
     encoding: str | None = None
     """The encoding of text files, where it is not UTF-8, UTF-16 or Windows-1252."""

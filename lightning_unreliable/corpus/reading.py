@@ -212,6 +212,8 @@ def _checked(options: ReadOptions) -> ReadOptions:
                 f"{option('site_labels_cuts')} takes two or more classes, each with a lowest score of its own, "
                 "as in '{unreliable: 0, reliable: 0.6}'."
             )
+    if options.per_site is not None and (type(options.per_site) is not int or options.per_site < 1):
+        raise InputError(f"{option('per_site')} must be a whole number from 1, not {options.per_site}.")
     if options.date_order not in (None, "day_first", "month_first"):
         raise InputError(
             f"{option('date_order')} cannot be {options.date_order}. Give day_first or month_first."

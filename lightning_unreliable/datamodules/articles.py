@@ -8,10 +8,8 @@ from dataclasses import KW_ONLY, asdict, dataclass, fields
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 from pytorch_lightning import LightningDataModule
 
-from lightning_unreliable.analysis.predictions import NONE
 from lightning_unreliable.corpus import Columns, Corpus, ReadOptions, load_corpus
 from lightning_unreliable.datamodules.loader import Loader, fixed_sampler
 from lightning_unreliable.datamodules.part import Collate, Part, class_by_label
@@ -21,7 +19,6 @@ from lightning_unreliable.datamodules.tokenizer import ArticleTokenizer
 from lightning_unreliable.errors import InputError, option
 from lightning_unreliable.splits import Split
 from lightning_unreliable.terminal import some
-from lightning_unreliable.text.sampling import site_samples
 
 if TYPE_CHECKING:
     import datasets
@@ -152,8 +149,6 @@ class PredictDataModule(ArticleDataModule):
     """The model's class names, in the order of its logits. Unless set, the LightningModule's `classes`."""
     preferred_columns: Columns | None = None
     """Column names that are used where the file has them, such as those that the model was trained with."""
-    per_site: int | None = None
-    """Score a random sample of this many articles of each site. Those without a site are all scored."""
 
     @cached_property
     def corpus(self) -> Corpus:
@@ -180,13 +175,7 @@ class PredictDataModule(ArticleDataModule):
                 option("label_map"),
                 shlex.quote(example),
             )
-        part = self._new_part(name, list(classes))
-        if self.per_site is not None:
-            if self.per_site < 1:
-                raise InputError(f"per_site (--per_site) must be 1 or more, not {self.per_site}.")
-            samples = site_samples(self.corpus.table, self.per_site).values()
-            part.rows = np.sort(np.concatenate([np.flatnonzero(part.sites == NONE), *samples]))
-        return part
+        return self._new_part(name, list(classes))
 
     def predict_dataloader(self) -> Loader:
         return self.evaluation_loader("predict")

@@ -39,9 +39,6 @@ class PredictCLI(RunCLI):
             help="Show the sentences, articles and training sites that the printed results rest on.",
         )
         parser.add_argument(
-            "--per_site", type=int | None, help="Score a random sample of this many articles of each site."
-        )
-        parser.add_argument(
             "--calibrate",
             type=bool,
             default=False,
@@ -120,4 +117,4 @@ class PredictCLI(RunCLI):
         for name in ("site_aliases", "outlets"):
             reading[name] = (trained.get(name) or {}) | (reading[name] or {}) or None
         columns = Columns(**trained.get("columns", {}))
-        return PredictDataModule(**reading, preferred_columns=columns, per_site=self.config.per_site)
+        return PredictDataModule(**reading, preferred_columns=columns)

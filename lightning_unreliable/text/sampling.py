@@ -5,17 +5,12 @@ from itertools import zip_longest
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from xxhash import xxh3_64_intdigest
+
+from lightning_unreliable.corpus.identity import shuffled_rows
 
 # How many articles the detectors read of one site, and of all sites to compare it with.
 SITE_SAMPLE = 200
 REFERENCE_SAMPLE = 1000
-
-
-def shuffled_rows(articles: pa.Table, seed: int = 0) -> np.ndarray:
-    """All rows, in a random order."""
-    keys = (xxh3_64_intdigest(key, seed) for key in articles["id"].cast(pa.binary()).to_pylist())
-    return np.argsort(np.fromiter(keys, np.uint64, len(articles)))
 
 
 def site_samples(articles: pa.Table, size: int, rows: np.ndarray | None = None) -> dict[str, np.ndarray]:

@@ -152,7 +152,7 @@ def test_an_explanation_is_what_removing_the_sentence_does(model, articles, tmp_
 
 
 def test_a_sample_of_each_site(model, corpus, articles, tmp_path):
-    sites = predict(tmp_path, model, "--data.path", corpus, "--per_site", "6")[1]
+    sites = predict(tmp_path, model, "--data.path", corpus, "--data.per_site", "6")[1]
     assert sorted(sites["articles"]) == sorted(articles["site"].value_counts().clip(upper=6))
 
 
