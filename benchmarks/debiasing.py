@@ -25,10 +25,13 @@ from lightning_unreliable.datamodules import ArticleTokenizer
 from lightning_unreliable.datamodules.token_cache import CorpusTokens
 from lightning_unreliable.debias import DebiasOptions, training_weights
 from lightning_unreliable.models.frozen_encoder import FrozenEncoder
-from lightning_unreliable.models.linear_head import fit_head, hashed_counts, tfidf
+from lightning_unreliable.models.kernels import native_bf16
+from lightning_unreliable.models.linear_head import fit_head, hashed_counts
 from lightning_unreliable.parsing import CONFIGS
 from lightning_unreliable.probes import TUNED, Probes
+from lightning_unreliable.probes.tfidf import tfidf
 from lightning_unreliable.report.tables import value
+from lightning_unreliable.runs.precision import device_type
 from lightning_unreliable.splits import Split, SplitOptions, split_corpus
 from lightning_unreliable.terminal import aligned
 from lightning_unreliable.text.junk import is_junk
@@ -79,8 +82,9 @@ def frozen_predictions(
     """For each seed and fold: the split, the test predictions, and the held-out ones of the training articles."""
     encoder = FrozenEncoder(recipe["encoder"], np.atleast_1d(recipe["pooling"]).tolist(), recipe["layer"])
     own = tokens(corpus, recipe["encoder"], recipe["max_length"])
-    with torch.autocast("cpu", torch.bfloat16):
-        vectors = encoder.embed_rows(own, np.arange(len(corpus)), 32, torch.device("cpu"), keep=True)
+    device = torch.device(device_type("auto"))
+    with torch.autocast(device.type, torch.bfloat16, enabled=native_bf16(device)):
+        (vectors,) = encoder.embed_blocks(own, [np.arange(len(corpus))], 32, device)
     counts = hashed_counts(corpus.table, "pair")
     outlets = site_codes(outlet_column(corpus.table["site"], corpus.outlets))[1]
     options = DebiasOptions(

@@ -22,14 +22,22 @@ SPECIAL = {"cls_token": "<s>", "pad_token": "<pad>", "sep_token": "</s>", "unk_t
 WORDS = [f"w{number}" for number in range(50_265 - len(SPECIAL))]
 
 
-def write_encoder(folder, layers):
+def write_tokenizer(folder):
+    """Returns the size of its vocabulary."""
     vocabulary = {word: index for index, word in enumerate([*SPECIAL.values(), *WORDS])}
     tokenizer = Tokenizer(WordLevel(vocabulary, SPECIAL["unk_token"]))
     tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
     tokenizer.post_processor = processors.RobertaProcessing(("</s>", 2), ("<s>", 0))
     PreTrainedTokenizerFast(tokenizer_object=tokenizer, **SPECIAL).save_pretrained(folder)
+    return len(vocabulary)
+
+
+def write_encoder(folder, layers):
     config = RobertaConfig(
-        vocab_size=len(vocabulary), max_position_embeddings=514, type_vocab_size=1, num_hidden_layers=layers
+        vocab_size=write_tokenizer(folder),
+        max_position_embeddings=514,
+        type_vocab_size=1,
+        num_hidden_layers=layers,
     )
     RobertaModel(config).save_pretrained(folder)
 

@@ -21,6 +21,7 @@ STAGES = [
     "parsing",
     "tables",
     "storage",
+    "spilling",
     "pruning",
     "launcher",
     "tracking",

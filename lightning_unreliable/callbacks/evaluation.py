@@ -15,10 +15,11 @@ from lightning_unreliable.analysis import score
 from lightning_unreliable.callbacks.folder import InRunFolder, own_datamodule, run_folder
 from lightning_unreliable.callbacks.loaders import Running, running_loaders
 from lightning_unreliable.callbacks.memory import TrainingMemory
-from lightning_unreliable.callbacks.outputs import Outputs, gather, has_sites_of, join, sample_rank
+from lightning_unreliable.callbacks.outputs import Outputs, has_sites_of, join, sample_rank
 from lightning_unreliable.callbacks.panels import Panels
 from lightning_unreliable.datamodules.batches import Batch
 from lightning_unreliable.datamodules.part import Part
+from lightning_unreliable.datamodules.sharding import gather
 from lightning_unreliable.results import PREDICTIONS, gap_metrics, update_metrics
 from lightning_unreliable.storage import write_parquet
 from lightning_unreliable.training_data import TrainingData

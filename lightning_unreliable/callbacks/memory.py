@@ -7,10 +7,10 @@ from typing import Any
 from pytorch_lightning import LightningModule, Trainer
 
 from lightning_unreliable.analysis import TrainingSites
-from lightning_unreliable.callbacks.outputs import gather
 from lightning_unreliable.datamodules.batches import site_names
 from lightning_unreliable.datamodules.loader import part_of
 from lightning_unreliable.datamodules.part import Part
+from lightning_unreliable.datamodules.sharding import gather
 from lightning_unreliable.storage import VERSION_KEY, read_json, write_json
 from lightning_unreliable.training_data import TrainingData
 

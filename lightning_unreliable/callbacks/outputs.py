@@ -10,7 +10,6 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import torch
-from pytorch_lightning import Trainer
 from scipy.special import softmax
 from torch import Tensor
 from xxhash import xxh3_64_intdigest
@@ -135,15 +134,6 @@ def join(
 def has_sites_of(source: Part, articles: pa.Table) -> bool:
     """Whether the sites have the corpus's names. A step without ids may have numbered or renamed them."""
     return set(articles["site"].unique().drop_null().to_pylist()) <= source.corpus.outlets.keys()
-
-
-def gather(trainer: Trainer, own: Any) -> list[Any]:
-    """Every process's `own` on the first process, and an empty list on the others. All must call this."""
-    if trainer.world_size == 1:
-        return [own]
-    shares: list[Any] = [None] * trainer.world_size
-    torch.distributed.gather_object(own, shares if trainer.is_global_zero else None)
-    return shares if trainer.is_global_zero else []
 
 
 def _matrix(values: Any, name: str) -> np.ndarray:

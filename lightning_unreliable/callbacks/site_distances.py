@@ -16,12 +16,12 @@ from tqdm.auto import tqdm
 
 from lightning_unreliable.analysis import classes_of
 from lightning_unreliable.callbacks.evaluation import Evaluation, EvaluationCallback, sample_of
-from lightning_unreliable.callbacks.outputs import Outputs, gather, join, sample_rank
+from lightning_unreliable.callbacks.outputs import Outputs, join, sample_rank
 from lightning_unreliable.callbacks.rescoring import on_device, step_outputs
 from lightning_unreliable.datamodules.batches import Batch
 from lightning_unreliable.datamodules.loader import Loader, fixed_sampler, part_of
 from lightning_unreliable.datamodules.part import Part
-from lightning_unreliable.datamodules.sharding import require_whole_model
+from lightning_unreliable.datamodules.sharding import gather, require_whole_model
 from lightning_unreliable.distances import (
     DistanceOptions,
     similarity_scores,

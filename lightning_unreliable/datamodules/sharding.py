@@ -1,9 +1,21 @@
-"""The Trainer's strategies that this package cannot serve."""
+"""Work that processes share: bringing it together, and the strategies under which that cannot be done."""
 
+from typing import Any
+
+import torch
 from pytorch_lightning import Trainer
 from pytorch_lightning.strategies import DeepSpeedStrategy, FSDPStrategy, ModelParallelStrategy
 
 from lightning_unreliable.errors import InputError, option
+
+
+def gather(trainer: Trainer, own: Any) -> list[Any]:
+    """Every process's `own` on the first process, and an empty list on the others. All must call this."""
+    if trainer.world_size == 1:
+        return [own]
+    shares: list[Any] = [None] * trainer.world_size
+    torch.distributed.gather_object(own, shares if trainer.is_global_zero else None)
+    return shares if trainer.is_global_zero else []
 
 
 def require_whole_model(trainer: Trainer, what: str) -> None:

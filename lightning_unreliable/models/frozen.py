@@ -1,7 +1,9 @@
 """A frozen encoder with a linear head: it embeds each article once, and then fits any split in seconds."""
 
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, get_args
 
@@ -18,14 +20,19 @@ from lightning_unreliable.corpus.outlets import outlet_column
 from lightning_unreliable.datamodules.batches import Batch, Tokens
 from lightning_unreliable.datamodules.loader import part_of
 from lightning_unreliable.datamodules.part import Part
+from lightning_unreliable.datamodules.sharding import gather
 from lightning_unreliable.errors import InputError, option
 from lightning_unreliable.models.classifier import Classifier
 from lightning_unreliable.models.encoder import moved
 from lightning_unreliable.models.frozen_encoder import FrozenEncoder, Pooling
-from lightning_unreliable.models.linear_head import BUCKETS, fit_head, hashed_counts, tfidf
+from lightning_unreliable.models.linear_head import BUCKETS, fit_head, hashed_counts
 from lightning_unreliable.probes.counts import Input
+from lightning_unreliable.probes.tfidf import tfidf
+from lightning_unreliable.spilling import Spool, row_blocks, stacked
 from lightning_unreliable.terminal import some
 
+BLOCK_ROWS = 8192
+"""How many articles the processes embed before the first one collects their vectors."""
 THREADS_FROM = 20_000
 """The number of training articles from which the head is fitted on several threads."""
 Examples = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, sparse.csr_array | None]
@@ -175,35 +182,48 @@ class FrozenClassifier(Classifier):
         return network
 
     def _fit_head(self, loader: Any) -> None:
-        train = part_of(loader)
+        """All processes embed. The first alone gets the vectors, fits the head, and sends it to the others."""
+        train, state, self.held_out = part_of(loader), {}, None
         with self.trainer.precision_plugin.forward_context():
             examples = self._examples_of(train) if train and train.split else self._examples_in(loader)
-        # NumPy and SciPy each have a pool of threads, and on a small problem they only wait for each other.
-        with threadpool_limits(1 if len(examples[0]) < THREADS_FROM else None):
-            head = fit_head(*examples, self.c)
-        state = {"head.weight": head.weight.T, "head.bias": head.bias}
-        if self.tfidf:
-            state |= {"idf": head.idf, "word_weight": head.word_weight}
+        if examples:
+            # NumPy and SciPy each have a pool of threads, and on a small problem they only wait for each other.
+            with threadpool_limits(1 if len(examples[0]) < THREADS_FROM else None):
+                head = fit_head(*examples, self.c)
+            state = {"head.weight": head.weight.T, "head.bias": head.bias}
+            if self.tfidf:
+                state |= {"idf": head.idf, "word_weight": head.word_weight}
+            if train and train.split and head.held_out is not None:
+                probabilities = softmax(head.held_out, axis=1)
+                self.held_out = predictions_table(
+                    train.table(), probabilities, train.classes, train.corpus.outlets
+                )
+        state = self.trainer.strategy.broadcast(state)
         self.network.load_state_dict({name: torch.tensor(values) for name, values in state.items()})
-        self.held_out = None
-        if train and train.split and head.held_out is not None:
-            probabilities = softmax(head.held_out, axis=1)
-            self.held_out = predictions_table(
-                train.table(), probabilities, train.classes, train.corpus.outlets
-            )
 
-    def _examples_of(self, train: Part) -> Examples:
+    def _examples_of(self, train: Part) -> Examples | None:
         assert train.split
-        rows, vectors = train.rows, self._embed(train, train.rows, keep=True)
+        rows, vectors = train.rows, Spool()
+        for own in self._embed(train, rows):
+            if shares := gather(self.trainer, own):  # nodes need not share a cache
+                block = np.empty((sum(map(len, shares)), own.shape[1]), own.dtype)
+                for rank, share in enumerate(shares):
+                    block[rank :: len(shares)] = share
+                vectors.add(block)
         used = np.concatenate(list(train.split.parts.values()))
         others = np.arange(len(train.corpus)) if self.whole_corpus else used
-        self._embed(train, np.setdiff1d(others, rows), keep=False)
+        for _ in self._embed(train, np.setdiff1d(others, rows)):
+            pass
+        self.trainer.strategy.barrier()
+        self.network.encoder.save()  # which finds what the others have saved
+        if not self.trainer.is_global_zero:
+            return None
         outlets = site_codes(outlet_column(train.table(["site"])["site"], train.corpus.outlets))[1]
-        texts = self.inputs.tokens(train.corpus).corpus.table
-        counts = hashed_counts(texts, self._input)[rows] if self.tfidf else None
-        return vectors, train.labels[rows], outlets, self.inputs.weights(train)[rows], counts
+        texts = self.inputs.tokens(train.corpus).corpus.files[0]
+        counts = stacked(row_blocks(_counts_in(texts, self._input), rows)) if self.tfidf else None
+        return vectors.array(), train.labels[rows], outlets, self.inputs.weights(train)[rows], counts
 
-    def _examples_in(self, loader: Any) -> Examples:
+    def _examples_in(self, loader: Any) -> Examples | None:
         """One pass over a loader of the user's. Under DDP, each process brings its share."""
         trainer, own = self.trainer, []
         for batch in loader:
@@ -212,10 +232,9 @@ class FrozenClassifier(Classifier):
             vectors = self.network.encoder(moved(read.tokens, trainer.strategy.root_device))
             arrays = [values.cpu().numpy() for values in (vectors, read.label, read.site, read.weight)]
             own.append([*arrays, self._counts(read)])
-        batches = [
-            each for rank in range(trainer.world_size) for each in trainer.strategy.broadcast(own, rank)
-        ]
-        *arrays, counts = zip(*batches, strict=True)
+        if not (shares := gather(trainer, own)):
+            return None
+        *arrays, counts = zip(*(batch for share in shares for batch in share), strict=True)
         vectors, labels, sites, weights = map(np.concatenate, arrays)
         if set(labels) != set(range(len(self.network.classes))):
             raise InputError(
@@ -224,15 +243,15 @@ class FrozenClassifier(Classifier):
             )
         return vectors, labels, sites, weights, sparse.vstack(counts) if self.tfidf else None
 
-    def _embed(self, train: Part, rows: np.ndarray, keep: bool) -> np.ndarray:
-        """Each process embeds a share of the rows, and gets all vectors: nodes need not share a cache."""
-        trainer, tokens = self.trainer, self.inputs.tokens(train.corpus)
-        share, device = rows[trainer.global_rank :: trainer.world_size], trainer.strategy.root_device
-        own = self.network.encoder.embed_rows(tokens, share, train.batch_size, device, keep)
-        if trainer.world_size == 1:
-            return own
-        vectors = np.empty((len(rows) if keep else 0, own.shape[1]), own.dtype)
-        for rank in range(trainer.world_size):
-            vectors[rank :: trainer.world_size] = trainer.strategy.broadcast(own, src=rank)
-        self.network.encoder.save()
-        return vectors
+    def _embed(self, train: Part, rows: np.ndarray) -> Iterator[np.ndarray]:
+        """The vectors of this process's share of each block of `rows`."""
+        trainer, blocks = self.trainer, np.split(rows, range(BLOCK_ROWS, len(rows), BLOCK_ROWS))
+        shares = [block[trainer.global_rank :: trainer.world_size] for block in blocks]
+        tokens, device = self.inputs.tokens(train.corpus), trainer.strategy.root_device
+        return self.network.encoder.embed_blocks(tokens, shares, train.batch_size, device)
+
+
+@lru_cache(maxsize=1)  # the folds of a cross-validation count once
+def _counts_in(texts: Path, input: Input) -> sparse.csr_array:
+    """The word counts of a corpus, by its file of texts, whose name in the cache stands for its content."""
+    return hashed_counts(pa.ipc.open_stream(pa.memory_map(str(texts))).read_all(), input)

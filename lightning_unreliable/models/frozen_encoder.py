@@ -2,7 +2,8 @@
 
 import copy
 import json
-from collections.abc import Sequence
+import sys
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import lru_cache
@@ -76,6 +77,10 @@ class FrozenEncoder:
         if not cached:
             return self._embed(tokens)
         device = tokens.input_ids.device
+        return torch.from_numpy(self._cached(tokens, device)).to(device)
+
+    def _cached(self, tokens: Tokens, device: torch.device) -> np.ndarray:
+        """The vectors from the cache, after making on `device` those that it lacks."""
         caches, ends = self._caches_for(device), np.cumsum(tokens.lengths)[:-1]
         both = torch.stack([tokens.input_ids, tokens.token_type_ids]).cpu().numpy()
         articles = np.split(both, ends, axis=1)
@@ -90,22 +95,23 @@ class FrozenEncoder:
                 absent = {key: by_key[key] for key, piece in zip(keys, found, strict=True) if piece is None}
                 cache.add(list(absent), np.array(list(absent.values())))
                 found[:] = [absent.get(key, piece) for key, piece in zip(keys, found, strict=True)]
-        return torch.from_numpy(np.concatenate(pieces, axis=1)).to(device)
+        return np.concatenate(pieces, axis=1)
 
-    def embed_rows(
-        self, tokens: "CorpusTokens", rows: np.ndarray, batch_size: int, device: torch.device, keep: bool
-    ) -> np.ndarray:
-        """Embed rows of a corpus, and return their vectors if `keep`. An interruption loses no finished batch."""
-        vectors = np.empty((len(rows) if keep else 0, self.width), np.float32)
-        batches = evaluation_batches(np.arange(len(rows)), tokens.lengths[rows], batch_size)
-        try:
-            for batch in tqdm(list(filter(len, batches)), "Embedding", leave=False, disable=None, delay=1):
-                embedded = self(moved(tokens.take(rows[batch]), device))
-                if keep:
-                    vectors[batch] = embedded.cpu().numpy()
-        finally:
-            self.save()
-        return vectors
+    def embed_blocks(
+        self, tokens: "CorpusTokens", blocks: Sequence[np.ndarray], batch_size: int, device: torch.device
+    ) -> Iterator[np.ndarray]:
+        """The vectors of each block of a corpus's rows. An interruption loses no finished batch."""
+        pause = 1 if sys.stderr.isatty() else 60  # a log file needs progress too, but seldom
+        shown: dict[str, Any] = {"unit": " articles", "leave": False, "delay": pause, "mininterval": pause}
+        with tqdm(desc="Embedding", total=sum(map(len, blocks)), **shown) as progress, ExitStack() as ending:
+            ending.callback(self.save)
+            for rows in blocks:
+                vectors = np.empty((len(rows), self.width), np.float32)
+                batches = evaluation_batches(np.arange(len(rows)), tokens.lengths[rows], batch_size)
+                for batch in filter(len, batches):
+                    vectors[batch] = self._cached(tokens.take(rows[batch]), device)
+                    progress.update(len(batch))
+                yield vectors
 
     def save(self) -> None:
         """Write the new vectors, and find those that other processes have written."""

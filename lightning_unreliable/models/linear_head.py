@@ -7,13 +7,14 @@ import pyarrow as pa
 from scipy import sparse
 from scipy.optimize import minimize
 from scipy.special import log_softmax
-from sklearn.linear_model import LogisticRegression
-from sklearn.preprocessing import StandardScaler, normalize
+from sklearn.preprocessing import StandardScaler
 from xxhash import xxh3_64_intdigest
 
 from lightning_unreliable.analysis.predictions import NONE, cross_count
 from lightning_unreliable.probes.counts import Input, count_words
-from lightning_unreliable.probes.regression import fit_regression
+from lightning_unreliable.probes.regression import fit_regression, product, tuning_sample
+from lightning_unreliable.probes.tfidf import inverse_frequencies, tfidf
+from lightning_unreliable.spilling import mapped, row_blocks
 from lightning_unreliable.splits.dealing import deal_folds
 
 FOLDS = 3
@@ -23,10 +24,6 @@ CANDIDATES = 1.0, 3.0, 10.0
 TFIDF_C = 10.0
 BUCKETS = 2**18
 """Words are hashed, so that a checkpoint holds none."""
-MAX_ITERATIONS = 1000
-
-Linear = tuple[np.ndarray, np.ndarray]
-"""Coefficients, with a row a feature and a column a class, and intercepts."""
 
 
 @dataclass
@@ -44,17 +41,17 @@ class Head:
 def hashed_counts(articles: pa.Table, input: Input) -> sparse.csr_array:
     """The word counts that the TF-IDF baseline uses, with a column for each hash."""
     counts = count_words(articles, input)
-    words, matrix = counts.vocabulary.cast(pa.binary()).to_pylist(), counts.matrix
+    words = counts.vocabulary.cast(pa.binary()).to_pylist()
     buckets = np.array([xxh3_64_intdigest(word) % BUCKETS for word in words], np.int32)
-    hashed = sparse.csr_array((matrix.data, buckets[matrix.indices], matrix.indptr), (len(articles), BUCKETS))
-    hashed.sum_duplicates()
-    return hashed
 
+    def hashed(block: sparse.csr_array) -> sparse.csr_array:
+        block = sparse.csr_array(
+            (block.data, buckets[block.indices], block.indptr), (block.shape[0], BUCKETS)
+        )
+        block.sum_duplicates()
+        return block
 
-def tfidf(counts: sparse.csr_array, idf: np.ndarray) -> sparse.csr_array:
-    """scikit-learn's TF-IDF with `sublinear_tf`."""
-    values = (1 + np.log(counts.data)) * idf[counts.indices]
-    return normalize(sparse.csr_array((values, counts.indices, counts.indptr), counts.shape), copy=False)
+    return mapped(hashed, counts.matrix)
 
 
 def fit_head(
@@ -71,16 +68,17 @@ def fit_head(
     held-out outlets, so a weak encoder cannot drag the head below TF-IDF.
     """
     scaler = StandardScaler(copy=False)
-    vectors = scaler.fit_transform(vectors)
+    for block in row_blocks(vectors):
+        scaler.partial_fit(block)
+    for block in row_blocks(vectors):
+        scaler.transform(block)
     choices = [c] if c else [strength / len(labels) for strength in CANDIDATES]
+    targets = np.eye(labels.max() + 1)[labels]
     words, idf = None, np.zeros(BUCKETS)
     if counts is not None and counts.nnz:
-        holders = np.bincount(counts.indices, minlength=BUCKETS)
-        idf, used = (
-            np.where(holders, 1 + np.log((1 + len(labels)) / (1 + holders)), 0),
-            np.flatnonzero(holders),
-        )
-        words = tfidf(counts, idf)[:, used]
+        idf = inverse_frequencies(counts)
+        used = np.flatnonzero(idf)
+        words = mapped(lambda block: tfidf(block, idf)[:, used], counts)
 
     chosen, shares, held_out = len(choices) // 2, np.ones(2), None
     if (folds := _folds(labels, outlets)) is not None:
@@ -91,8 +89,7 @@ def fit_head(
             shares = _best_shares(np.stack([held_out, by_words]), labels, weights)[0]
             held_out = shares[0] * held_out + shares[1] * by_words
 
-    model = LogisticRegression(C=choices[chosen], max_iter=MAX_ITERATIONS).fit(vectors, labels, weights)
-    coefficients, intercepts = _linear(model)
+    coefficients, intercepts = fit_regression(vectors, targets, weights, choices[chosen])
     weight = shares[0] * coefficients / scaler.scale_[:, None]
     head = Head(
         weight,
@@ -102,7 +99,7 @@ def fit_head(
         held_out,
     )
     if words is not None:
-        coefficients, intercepts = _fit_words(words, labels, weights)
+        coefficients, intercepts = fit_regression(words, targets, weights, TFIDF_C)
         head.word_weight[used] = shares[1] * coefficients
         head.bias += shares[1] * intercepts
     return head
@@ -127,23 +124,18 @@ def _held_out_logits(
     folds: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Those from the vectors under each choice of C, and those from the words."""
-    totals = np.bincount(labels, weights)
-    by_vectors, by_words = (
-        np.zeros((len(choices), len(labels), len(totals))),
-        np.zeros((len(labels), len(totals))),
-    )
+    targets = np.eye(labels.max() + 1)[labels]
+    by_vectors, by_words = np.zeros((len(choices), *targets.shape)), np.zeros(targets.shape)
     for fold in range(FOLDS):
-        kept, held = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
-        # Holding out a large site must change neither the classes' shares nor the strength of the penalty.
-        own = weights[kept] * (totals / np.bincount(labels[kept], weights[kept]))[labels[kept]]
-        model = LogisticRegression(max_iter=MAX_ITERATIONS, warm_start=True, tol=1e-3)
-        fitted_on, scored_on = vectors[kept], vectors[held]
+        held = folds == fold
+        sample, own = tuning_sample(np.flatnonzero(~held), labels, weights)
+        fitted_on, fitted = vectors[sample], None
         for index, c in enumerate(choices):
-            coefficients, intercepts = _linear(model.set_params(C=c).fit(fitted_on, labels[kept], own))
-            by_vectors[index, held] = scored_on @ coefficients + intercepts
+            fitted = fit_regression(fitted_on, targets[sample], own, c, tolerance=1e-3, start=fitted)
+            by_vectors[index, held] = product(vectors, fitted[0])[held] + fitted[1]
         if words is not None:
-            coefficients, intercepts = _fit_words(words[kept], labels[kept], own)
-            by_words[held] = words[held] @ coefficients + intercepts
+            coefficients, intercepts = fit_regression(words[sample], targets[sample], own, TFIDF_C)
+            by_words[held] = (words @ coefficients)[held] + intercepts
     return by_vectors, by_words
 
 
@@ -158,13 +150,3 @@ def _best_shares(logits: np.ndarray, labels: np.ndarray, weights: np.ndarray) ->
     # At 0 a head that is no use would give every class the same score, and at infinity it would be certain.
     found = minimize(loss, np.ones(len(logits)), jac=True, bounds=[(0.01, 10)] * len(logits))
     return found.x, found.fun
-
-
-def _fit_words(words: sparse.csr_array, labels: np.ndarray, weights: np.ndarray) -> Linear:
-    return fit_regression(words, np.eye(labels.max() + 1)[labels], weights, TFIDF_C)
-
-
-def _linear(model: LogisticRegression) -> Linear:
-    if len(model.coef_) == 1:  # two classes have one score, their difference
-        return model.coef_.T * [-0.5, 0.5], model.intercept_ * [-0.5, 0.5]
-    return model.coef_.T, model.intercept_

@@ -1,6 +1,7 @@
 """Word counts, made once for a corpus and shared by every strategy and seed."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -9,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
+from lightning_unreliable.spilling import mapped, row_blocks, stacked
 from lightning_unreliable.text.words import joined, map_batches, split_words
 
 Input = Literal["title", "pair"]
@@ -25,7 +27,7 @@ class WordCounts:
     vocabulary: pa.Array
 
     def __getitem__(self, rows: np.ndarray) -> "WordCounts":
-        return WordCounts(self.matrix[rows], self.vocabulary)
+        return WordCounts(stacked(row_blocks(self.matrix, rows)), self.vocabulary)
 
 
 def count_words(articles: pa.Table, input: Input) -> WordCounts:
@@ -46,14 +48,36 @@ def count_words(articles: pa.Table, input: Input) -> WordCounts:
         matrix.sum_duplicates()
         return WordCounts(matrix, words.vocabulary.take(order))
 
-    batches = list(map_batches(count, articles.select(["title", "body"]), "counting words"))
-    vocabulary = pa.chunked_array([batch.vocabulary for batch in batches]).unique().sort()
-    return WordCounts(sparse.vstack([in_vocabulary(batch, vocabulary) for batch in batches]), vocabulary)
+    vocabularies: list[pa.Array] = []
+    ends = [0]
+
+    def matrices() -> Iterator[sparse.csr_array]:
+        for batch in map_batches(count, articles.select(["title", "body"]), "counting words"):
+            vocabularies.append(batch.vocabulary)
+            ends.append(ends[-1] + batch.matrix.nnz)
+            yield batch.matrix
+
+    # Each batch numbers its own words, so the columns are renumbered once all words are known.
+    matrix = stacked(matrices())
+    words = pa.chunked_array(vocabularies)
+    vocabulary = words.unique().sort()
+    columns = pc.index_in(words, vocabulary).to_numpy()
+    firsts = np.cumsum([0, *map(len, vocabularies)])
+    for first, start, end in zip(firsts, ends, ends[1:], strict=False):
+        matrix.indices[start:end] = columns[first + matrix.indices[start:end]]
+    matrix.resize(len(articles), len(vocabulary))
+    return WordCounts(matrix, vocabulary)
 
 
 def in_vocabulary(counts: WordCounts, vocabulary: pa.Array) -> sparse.csr_array:
     """The counts with a column for each word of another sorted vocabulary. Other words are dropped."""
-    columns = pc.index_in(counts.vocabulary, vocabulary)
-    known = counts.matrix[:, np.flatnonzero(columns.is_valid())] if columns.null_count else counts.matrix
-    indices = columns.drop_null().to_numpy()[known.indices]
-    return sparse.csr_array((known.data, indices, known.indptr), (known.shape[0], len(vocabulary)))
+    found = pc.index_in(counts.vocabulary, vocabulary)
+    kept, columns = np.flatnonzero(found.is_valid()), found.drop_null().to_numpy()
+
+    def renumber(block: sparse.csr_array) -> sparse.csr_array:
+        known = block[:, kept] if found.null_count else block
+        return sparse.csr_array(
+            (known.data, columns[known.indices], known.indptr), (known.shape[0], len(vocabulary))
+        )
+
+    return mapped(renumber, counts.matrix)

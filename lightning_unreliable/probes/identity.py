@@ -9,8 +9,8 @@ from sklearn.svm import LinearSVC
 
 from lightning_unreliable.errors import InputError
 from lightning_unreliable.probes.counts import Input
-from lightning_unreliable.probes.logistic import Tfidf
 from lightning_unreliable.probes.models import Probes
+from lightning_unreliable.probes.tfidf import Tfidf
 from lightning_unreliable.text.sampling import SITE_SAMPLE, site_samples
 
 MOST_SITES = 20

@@ -3,44 +3,16 @@
 from dataclasses import dataclass
 
 import numpy as np
-import pyarrow as pa
 from scipy import sparse
 from scipy.special import log_softmax, softmax
 from sklearn.model_selection import StratifiedGroupKFold
-from sklearn.preprocessing import normalize
 
-from lightning_unreliable.errors import InputError
-from lightning_unreliable.probes.counts import WordCounts, in_vocabulary
-from lightning_unreliable.probes.regression import fit_regression
+from lightning_unreliable.probes.counts import WordCounts
+from lightning_unreliable.probes.regression import fit_regression, tuning_sample
+from lightning_unreliable.probes.tfidf import Tfidf
 
 CANDIDATE_CS = (1.0, 10.0, 100.0)
 TUNING_FOLDS = 3
-
-
-@dataclass(frozen=True)
-class Tfidf:
-    """scikit-learn's default TF-IDF, with its vocabulary and IDF from the training articles alone."""
-
-    vocabulary: pa.Array
-    idf: np.ndarray
-    sublinear_tf: bool = False
-
-    @classmethod
-    def fit(cls, counts: WordCounts, sublinear_tf: bool = False) -> "Tfidf":
-        holders = np.bincount(counts.matrix.indices, minlength=len(counts.vocabulary))
-        if not holders.any():
-            raise InputError(
-                "The training articles hold no word of two letters or more. "
-                "Name the columns of text with --data.columns.title and --data.columns.body."
-            )
-        idf = np.log((1 + counts.matrix.shape[0]) / (1 + holders[holders > 0])) + 1
-        return cls(counts.vocabulary.filter(holders > 0), idf, sublinear_tf)
-
-    def transform(self, counts: WordCounts) -> sparse.csr_array:
-        known = in_vocabulary(counts, self.vocabulary)
-        frequency = 1 + np.log(known.data) if self.sublinear_tf else known.data
-        weighted = (frequency * self.idf[known.indices], known.indices, known.indptr)
-        return normalize(sparse.csr_array(weighted, known.shape), copy=False)
 
 
 @dataclass(frozen=True)
@@ -91,11 +63,10 @@ def choose_c(features: sparse.csr_array, codes: np.ndarray, weights: np.ndarray,
         return CANDIDATE_CS[len(CANDIDATE_CS) // 2]
     targets = np.eye(len(totals))[codes]
     for kept, held in StratifiedGroupKFold(TUNING_FOLDS).split(codes, codes, groups):
-        # Holding out a large site must change neither the classes' shares nor the strength of the penalty.
-        own = weights[kept] * totals[codes[kept]] / np.bincount(codes[kept], weights[kept])[codes[kept]]
-        fitted_on, scored_on = features[kept], features[held]
+        sample, own = tuning_sample(kept, codes, weights)
+        fitted_on = features[sample]
         for index, c in enumerate(CANDIDATE_CS):
-            coefficients, intercepts = fit_regression(fitted_on, targets[kept], own, c)
-            logs = log_softmax(scored_on @ coefficients + intercepts, axis=1)
+            coefficients, intercepts = fit_regression(fitted_on, targets[sample], own, c)
+            logs = log_softmax((features @ coefficients)[held] + intercepts, axis=1)
             losses[index] -= weights[held] @ (logs * targets[held]).sum(axis=1)
     return CANDIDATE_CS[losses.argmin()]

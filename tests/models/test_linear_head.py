@@ -7,7 +7,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from lightning_unreliable.models.linear_head import fit_head, hashed_counts, tfidf
+from lightning_unreliable.models.linear_head import fit_head, hashed_counts
+from lightning_unreliable.probes.tfidf import tfidf
 
 
 @pytest.mark.parametrize("classes", [2, 3])
