@@ -54,16 +54,21 @@ class TrainingData:
         """Whether the articles had bodies."""
         self.house_styles: dict[str, HouseStyle] = {}
         """What was removed from each site's text."""
+        self.site_aliases: dict[str, str] = {}
+        """The reading option by which the sites got their names."""
 
     @classmethod
     def of(cls, corpus: Corpus, split: Split) -> Self:
-        return cls(corpus.classes, TrainingSites.of_split(corpus, split), SplitIdentity.of(split))
+        found = cls(corpus.classes, TrainingSites.of_split(corpus, split), SplitIdentity.of(split))
+        aliases = corpus.read_with["site_aliases"] or {}
+        found.site_aliases = {str(alias): str(site) for alias, site in aliases.items()}
+        return found
 
     def is_from(self, corpus: Corpus) -> bool:
         return self.split is not None and self.split.corpus["fingerprint"] == corpus.fingerprint
 
     def to_dict(self) -> dict[str, Any]:
-        stored = {name: getattr(self, name) for name in ("classes", "bodies", "house_styles")}
+        stored = {name: getattr(self, name) for name in ("classes", "bodies", "house_styles", "site_aliases")}
         if self.sites:
             sites = asdict(self.sites)
             stored |= {"sites": sites["domains"], "labels": sites["labels"], "outlets": sites["outlets"]}
@@ -77,4 +82,5 @@ class TrainingData:
         if "digest" in stored:
             found.split = SplitIdentity(*(stored.get(name) for name in SplitIdentity._fields))  # type: ignore[arg-type]
         found.bodies, found.house_styles = stored["bodies"], stored["house_styles"]
+        found.site_aliases = stored.get("site_aliases", {})
         return found

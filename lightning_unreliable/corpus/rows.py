@@ -1,6 +1,5 @@
 """From a source's own columns to ours, a batch at a time."""
 
-import re
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -24,10 +23,10 @@ from lightning_unreliable.corpus.columns import (
 from lightning_unreliable.corpus.context import FIELD_BYTES, Reading
 from lightning_unreliable.corpus.file_names import PART_NAMES
 from lightning_unreliable.corpus.files import File
-from lightning_unreliable.corpus.labels import MISSING, UNLABELLED_FILE, Labeller, Outcome, outcomes
+from lightning_unreliable.corpus.labels import UNLABELLED_FILE, Labeller, Outcome, outcomes
 from lightning_unreliable.corpus.layouts import nela
 from lightning_unreliable.corpus.site_labels import SiteLabels
-from lightning_unreliable.corpus.sites import domains_of, site_of
+from lightning_unreliable.corpus.sites import domains_of, site_namer
 from lightning_unreliable.corpus.sources import Plan, Source
 from lightning_unreliable.errors import InputError, option
 
@@ -50,7 +49,7 @@ class Rows:
         self.chooser = Chooser(plan, bool(label_files), reading)
         self.labeller = Labeller(reading.options.label_map)
         self.site_labels: SiteLabels | None = None
-        self.site_of = partial(_aliased, aliases=_aliases(reading.options.site_aliases or {}))
+        self.site_of = site_namer(reading.options.site_aliases)
 
     def __iter__(self) -> Iterator[tuple[int, pa.Table]]:
         """Each batch, after the number of its source."""
@@ -149,25 +148,6 @@ def _with_extras(table: pa.Table, source: Source, named: Iterable[object]) -> pa
         if keys and name not in table.column_names and table.column_names.count(outer) == 1:
             table = table.append_column(name, nested.field(table[outer], keys))
     return table
-
-
-def _aliases(given: Mapping[str, str]) -> dict[str | None, str | None]:
-    """Each alias with the site at the end of its chain."""
-    step = {site_of(str(alias)): site_of(str(site)) for alias, site in given.items()}
-    step = {alias: site for alias, site in step.items() if alias and alias != site}
-    ends = dict(step)
-    for _ in step:
-        ends = {alias: step.get(site, site) for alias, site in ends.items()}
-    if circle := [alias for alias, site in ends.items() if site in step]:
-        raise InputError(
-            f"{option('site_aliases')} leads from {circle[0]} in a circle. Map each alias to one name."
-        )
-    return ends
-
-
-def _aliased(value: str, aliases: Mapping[str | None, str | None]) -> str | None:
-    site = None if re.fullmatch(MISSING, value) else site_of(value)
-    return aliases.get(site, site)
 
 
 def _cells(source: Source, table: pa.Table, role: str, at: int, before: int) -> pa.Array:

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Callable, Mapping
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING
 from urllib.parse import unquote
@@ -11,6 +12,8 @@ import pyarrow.compute as pc
 
 from lightning_unreliable.corpus.cells import map_distinct
 from lightning_unreliable.corpus.hosts import HIDING_HOSTS, SHARED_HOSTS, WRAPPERS
+from lightning_unreliable.corpus.labels import MISSING
+from lightning_unreliable.errors import InputError, option
 
 if TYPE_CHECKING:
     from tldextract import TLDExtract
@@ -140,3 +143,26 @@ def _extractor() -> "TLDExtract":
         include_psl_private_domains=True,
         extra_suffixes=(*SHARED_HOSTS, "example", "invalid", "test"),  # the last three: RFC 2606
     )
+
+
+def site_namer(aliases: Mapping[str, str] | None) -> Callable[[str], str | None]:
+    """A function from a cell to its site, which follows `aliases` to the end of their chain.
+
+    >>> site_namer({"nyt": "NY Times", "NY Times": "nytimes.com"})("NYT")
+    'nytimes.com'
+    """
+    step = {site_of(str(alias)): site_of(str(site)) for alias, site in (aliases or {}).items()}
+    step = {alias: site for alias, site in step.items() if alias and alias != site}
+    ends = dict(step)
+    for _ in step:
+        ends = {alias: step.get(site, site) for alias, site in ends.items()}
+    if circle := [alias for alias, site in ends.items() if site in step]:
+        raise InputError(
+            f"{option('site_aliases')} leads from {circle[0]} in a circle. Map each alias to one name."
+        )
+
+    def name(cell: str) -> str | None:
+        site = None if re.fullmatch(MISSING, cell) else site_of(cell)
+        return ends.get(site, site)
+
+    return name

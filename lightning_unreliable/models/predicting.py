@@ -12,7 +12,7 @@ from torch import Tensor
 
 from lightning_unreliable.analysis import predictions_table, probabilities_of, score
 from lightning_unreliable.corpus.cells import as_text, cell_text, map_distinct
-from lightning_unreliable.corpus.sites import site_of
+from lightning_unreliable.corpus.sites import site_namer
 from lightning_unreliable.datamodules.batches import Batch, evaluation_batches
 from lightning_unreliable.errors import InputError
 from lightning_unreliable.models.encoder import moved
@@ -56,7 +56,7 @@ class Predicting(torch.nn.Module):
 
     def explain(self, title: str, body: str = "", site: str | None = None) -> pd.DataFrame:
         """A row for the title and each sentence, with what removing it does to the score. The strongest is first."""
-        (title,), (body,) = self._as_read(_articles([title], [body], [site]))
+        (title,), (body,) = self._as_read(_articles([title], [body], [site], self.trained_on))
         return explain_article(lambda *texts: self.score_texts(*texts)[0], title, body).to_pandas()
 
     @torch.no_grad()
@@ -93,7 +93,7 @@ class Predicting(torch.nn.Module):
         return self.inputs.cleaned(*(articles[name].to_pylist() for name in ("title", "body", "site")))
 
     def _judge(self, titles: Texts, bodies: Texts | None, sites: Texts | None) -> tuple[pa.Table, pa.Table]:
-        articles = _articles(titles, bodies, sites)
+        articles = _articles(titles, bodies, sites, self.trained_on)
         probabilities = self.score_texts(*self._as_read(articles))[0]
         predictions = predictions_table(articles, probabilities, self.network.classes)
         training = self.trained_on.sites if self.trained_on else None
@@ -101,8 +101,10 @@ class Predicting(torch.nn.Module):
         return judge(predictions, votes, articles, self.calibration)
 
 
-def _articles(titles: Texts, bodies: Texts | None, sites: Texts | None) -> pa.Table:
-    """The texts as reading a file would give them."""
+def _articles(
+    titles: Texts, bodies: Texts | None, sites: Texts | None, trained_on: TrainingData | None
+) -> pa.Table:
+    """The texts as reading a file would give them, with the run's names for sites."""
     given = {"title": titles, "body": bodies, "site": sites}
     lists = {
         name: [own] if isinstance(own, str) else list(own) for name, own in given.items() if own is not None
@@ -118,5 +120,7 @@ def _articles(titles: Texts, bodies: Texts | None, sites: Texts | None) -> pa.Ta
     for name in given:
         cells = [None if pd.isna(cell) else cell_text(cell) for cell in lists.get(name, [None] * size)]
         columns[name] = as_text(pa.array(cells, pa.string()))
-    columns["site"] = map_distinct(columns["site"], site_of)
+    columns["site"] = map_distinct(
+        columns["site"], site_namer(trained_on.site_aliases if trained_on else None)
+    )
     return pa.table(columns | {"id": pa.array(map(str, range(size)))})

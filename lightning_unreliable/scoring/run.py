@@ -16,7 +16,7 @@ from lightning_unreliable.analysis.predictions import NONE, labelled, with_outle
 from lightning_unreliable.corpus import Columns, Corpus, ReadOptions, load_corpus
 from lightning_unreliable.corpus.columns import Header
 from lightning_unreliable.corpus.outlets import group_outlets
-from lightning_unreliable.corpus.sites import site_of
+from lightning_unreliable.corpus.sites import site_namer
 from lightning_unreliable.errors import InputError, option
 from lightning_unreliable.scoring.answers import ClassNames, read_answers
 from lightning_unreliable.scoring.comparison import Comparison, System
@@ -198,10 +198,7 @@ def _training_sites(options: ScoreOptions, name: str, systems: Mapping[str, Sour
 
 def _parted(system: System, written: list[str], gold: Gold, reading: ReadOptions) -> System:
     """Score apart the articles whose outlet was in training."""
-    aliases = {
-        site_of(str(alias)): site_of(str(site)) for alias, site in (reading.site_aliases or {}).items()
-    }
-    trained_on = {aliases.get(site) or site for site in map(site_of, written) if site}
+    trained_on = set(filter(None, map(site_namer(reading.site_aliases), written)))
     table = system.predictions
     sites = table["site"].unique().drop_null()
     if not trained_on or not len(sites):

@@ -16,6 +16,7 @@ from lightning_unreliable.corpus.sites import site_of
 from lightning_unreliable.errors import InputError
 from lightning_unreliable.models import load_classifier
 from lightning_unreliable.results import read_metrics
+from lightning_unreliable.splits import read_manifest
 from tests.running import NO_WANDB, run, write_corpus
 
 SAMPLES = Path(__file__).parents[1] / "samples/v1"
@@ -131,6 +132,8 @@ def test_python_scores_as_the_run_did_and_leaves_the_mode_alone(model, articles)
     assert classifier.training
     sites = classifier.predict_sites(tested["title"], tested["body"], tested["site"])
     pd.testing.assert_series_equal(sites["verdict"], pd.read_parquet(model / "test/sites.parquet")["verdict"])
+    named = classifier.predict_sites(articles["title"], articles["body"], articles["site"])
+    assert named["in_training"].sum() == len(read_manifest(model)["parts"]["train"]["sites"])
     with pytest.raises(InputError, match="2 for title, 1 for body"):
         classifier.predict(["a", "b"], ["c"])
 

@@ -218,6 +218,12 @@ def test_more_comparisons_widen_each_interval():
     assert two.high.iloc[0] < to_one.high.iloc[0] < every.high.iloc[0]
 
 
+def test_training_sites_follow_a_chain_of_aliases():
+    aliases = {"old name": "new name", "new name": "site0.com"}
+    found = score_systems(ANSWERS, CORPUS, training_sites=["Old Name"], site_aliases=aliases)
+    assert found.scores.iloc[0]["articles"] == (NEWS.site != "site0.com").sum()
+
+
 def test_training_sites_part_seen_from_unseen_by_outlet(tmp_path):
     (tmp_path / "sites.txt").write_text(
         "https://www.site0.com/a\nsite1.co.uk\nSite2\n\nsite3.com\nelsewhere.org\n"
