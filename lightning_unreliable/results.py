@@ -36,20 +36,6 @@ _ROWS = {
 _USUALLY_SAME = {"outlets": "sites", "balanced_accuracy": "accuracy"}
 
 
-def write_part(
-    folder: Path,
-    part: str,
-    predictions: pa.Table,
-    training: TrainingSites | None = None,
-    domains: Mapping[str, str] | None = None,
-) -> dict[str, float]:
-    """Score a part, and write its predictions and sites into `folder / part`. Returns the metrics as PART/NAME."""
-    scores = score(predictions, training, domains)
-    write_parquet(folder / part / PREDICTIONS, predictions)
-    write_parquet(folder / part / SITES, scores.sites)
-    return {f"{part}/{name}": value for name, value in scores.metrics.items()}
-
-
 def gap_metrics(parts: Mapping[str, pa.Table]) -> dict[str, float]:
     """`seen/gap` and its kin, if there are predictions for the seen and the test part."""
     gaps = accuracy_gap(parts["seen"], parts["test"]) if {"seen", "test"} <= parts.keys() else {}
@@ -59,10 +45,13 @@ def gap_metrics(parts: Mapping[str, pa.Table]) -> dict[str, float]:
 def write_parts(
     folder: Path, parts: Mapping[str, pa.Table], training: TrainingSites | None = None
 ) -> dict[str, float]:
-    """`write_part` for each part. Their metrics and the gap go into metrics.json, and are returned."""
+    """Score each part, and write its predictions and sites. The metrics go into metrics.json, and are returned."""
     metrics: dict[str, float] = {}
     for part, predictions in parts.items():
-        metrics |= write_part(folder, part, predictions, training)
+        scores = score(predictions, training)
+        write_parquet(folder / part / PREDICTIONS, predictions)
+        write_parquet(folder / part / SITES, scores.sites)
+        metrics |= {f"{part}/{name}": value for name, value in scores.metrics.items()}
     metrics |= gap_metrics(parts)
     update_metrics(folder, metrics)
     return metrics

@@ -82,8 +82,8 @@ def test_the_table_says_when_a_stored_split_has_an_outlet_on_both_sides(tmp_path
         "parts": {part: {"sites": own, "articles": 2} for part, own in sites.items()},
         "overlap": {"test": {"sites": 0}},
     }
-    metrics = results.write_part(
-        tmp_path, "test", table(sites["test"], "ab", "ab"), TrainingSites.of_manifest(manifest)
+    metrics = results.write_parts(
+        tmp_path, {"test": table(sites["test"], "ab", "ab")}, TrainingSites.of_manifest(manifest)
     )
     shown = " ".join(results.metrics_table(metrics, manifest).split())
     assert "1 of 2 outlets seen" in shown
