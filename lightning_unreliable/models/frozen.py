@@ -153,8 +153,12 @@ class FrozenClassifier(Classifier):
     def _counts(self, batch: Batch) -> sparse.csr_array | None:
         if not self.tfidf:
             return None
-        batch = self.inputs.with_texts(batch)
+        if batch.source is not None:
+            return self._corpus_counts(batch.source)[batch.rows]
         return hashed_counts(pa.table({"title": batch.title, "body": batch.body}), self._input)
+
+    def _corpus_counts(self, part: Part) -> sparse.csr_array:
+        return _counts_in(self.inputs.tokens(part.corpus).corpus.files[0], self._input)
 
     @property
     def _input(self) -> Input:
@@ -219,8 +223,7 @@ class FrozenClassifier(Classifier):
         if not self.trainer.is_global_zero:
             return None
         outlets = site_codes(outlet_column(train.table(["site"])["site"], train.corpus.outlets))[1]
-        texts = self.inputs.tokens(train.corpus).corpus.files[0]
-        counts = stacked(row_blocks(_counts_in(texts, self._input), rows)) if self.tfidf else None
+        counts = stacked(row_blocks(self._corpus_counts(train), rows)) if self.tfidf else None
         return vectors.array(), train.labels[rows], outlets, self.inputs.weights(train)[rows], counts
 
     def _examples_in(self, loader: Any) -> Examples | None:
@@ -234,8 +237,8 @@ class FrozenClassifier(Classifier):
             own.append([*arrays, self._counts(read)])
         if not (shares := gather(trainer, own)):
             return None
-        *arrays, counts = zip(*(batch for share in shares for batch in share), strict=True)
-        vectors, labels, sites, weights = map(np.concatenate, arrays)
+        *columns, counts = zip(*(batch for share in shares for batch in share), strict=True)
+        vectors, labels, sites, weights = map(np.concatenate, columns)
         if set(labels) != set(range(len(self.network.classes))):
             raise InputError(
                 f"The training articles must have a label each, and hold all of the classes "

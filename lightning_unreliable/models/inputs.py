@@ -16,7 +16,6 @@ from lightning_unreliable.datamodules.token_cache import CorpusTokens
 from lightning_unreliable.datamodules.tokenizer import ArticleTokenizer
 from lightning_unreliable.debias import DebiasOptions, clean_texts, training_weights, without_house_style
 from lightning_unreliable.errors import InputError, option
-from lightning_unreliable.tables import take_rows
 from lightning_unreliable.terminal import some
 from lightning_unreliable.training_data import TrainingData
 
@@ -68,13 +67,6 @@ class Inputs:
                 )
             self._weights = train, weights
         return self._weights[1]
-
-    def with_texts(self, batch: Batch) -> Batch:
-        """The batch with its titles and bodies, as this model reads them."""
-        if batch.source is None:
-            return batch
-        texts = take_rows(self.tokens(batch.source.corpus).corpus.table.select(["title", "body"]), batch.rows)
-        return replace(batch, **texts.to_pydict())
 
     def cleaned(
         self, titles: list[str], bodies: list[str], sites: Sequence[str | None]
