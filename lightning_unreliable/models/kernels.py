@@ -1,5 +1,6 @@
 """Faster CPU forms of a linear layer and of dropout. Elsewhere these are torch's own."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
@@ -9,8 +10,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-# Below this many multiply-adds, setting oneDNN up for a shape costs more than it saves.
-ONEDNN_FROM = 2**24
+# From this many multiply-adds, oneDNN beats torch's default, MKL, in float32. Its lead comes from AVX-512, which MKL
+# does not use on AMD's processors. Without those instructions it is the slower one at any size.
+ONEDNN_FROM = 2**24 if torch.backends.cpu.get_cpu_capability() == "AVX512" else math.inf
 DROPOUT_STEPS = 2**16
 
 # Kept beside the layers rather than in them, since oneDNN's tensors can be neither copied nor pickled.
@@ -27,11 +29,16 @@ def native_bf16(device: torch.device | str) -> bool:
     return device.type == "cpu" and torch.backends.mkldnn.is_available() and bool(instructions)
 
 
+def product_dtype(layer: nn.Linear) -> torch.dtype:
+    """The type that a linear layer multiplies in: that of autocast where it is on, or else the weights'."""
+    device = layer.weight.device.type
+    mixed = torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device)
+    return torch.get_autocast_dtype(device) if mixed else layer.weight.dtype
+
+
 def linear(layers: Sequence[nn.Linear], inputs: Tensor, activation: Callable | None = None) -> Tensor:
     """The outputs of linear layers for one matrix, side by side, from a single product."""
-    device = inputs.device.type
-    mixed = torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device)
-    dtype = torch.get_autocast_dtype(device) if mixed else layers[0].weight.dtype
+    dtype = product_dtype(layers[0])
     inputs, bias = inputs.to(dtype), _joined([layer.bias for layer in layers], dtype)
     onednn = (
         inputs.is_cpu
@@ -45,7 +52,6 @@ def linear(layers: Sequence[nn.Linear], inputs: Tensor, activation: Callable | N
         outputs = _product(inputs, _scoring_weights(layers), bias)
     else:
         weight = _joined([layer.weight for layer in layers], dtype)
-        # In float32 torch would use MKL, which is slower.
         fast = onednn and dtype == torch.float32 and len(inputs) * weight.numel() >= ONEDNN_FROM
         outputs = (_OneDnnLinear.apply if fast else functional.linear)(inputs, weight, bias)
     return activation(outputs) if activation else outputs
