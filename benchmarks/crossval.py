@@ -1,16 +1,13 @@
 """The cross-validated figures of docs/results.md: crossval with several seeds, and the spread between them.
 
-python -m benchmarks.crossval CORPUS --config robust.yaml --out DIR/seed [--per_site 20] [--seeds 5]
+python -m benchmarks.crossval CORPUS --config robust.yaml --out DIR/seed [--data.per_site 20] [--seeds 5]
 """
 
 import argparse
 
-import numpy as np
-
-from lightning_unreliable import cross_validate, read_corpus
+from lightning_unreliable import cross_validate
 from lightning_unreliable.analysis import difference_over_seeds, over_seeds
 from lightning_unreliable.report.tables import value
-from lightning_unreliable.text.sampling import site_samples
 
 
 def main() -> None:
@@ -18,18 +15,16 @@ def main() -> None:
     parser.add_argument("corpus")
     parser.add_argument("--config", action="append", required=True)
     parser.add_argument("--out", required=True, help="each seed's folder is this, followed by the seed")
-    parser.add_argument("--per_site", type=int, help="cut the corpus to so many articles a site")
+    parser.add_argument(
+        "--data.per_site", dest="per_site", type=int, help="cut the corpus to so many articles a site"
+    )
     parser.add_argument("--seeds", type=int, default=5)
     args = parser.parse_args()
-    articles = args.corpus
-    if args.per_site:
-        table = read_corpus(articles).table
-        articles = table.take(np.sort(np.concatenate([*site_samples(table, args.per_site).values()])))
 
     found = []
     for seed in range(args.seeds):
-        options = {"seed_everything": seed, "trainer.precision": "bf16-mixed", "wandb.mode": "disabled"}
-        result = cross_validate(articles, args.config, options, out=f"{args.out}{seed}", final_fit=False)
+        options = {"seed_everything": seed, "data.per_site": args.per_site, "wandb.mode": "disabled"}
+        result = cross_validate(args.corpus, args.config, options, out=f"{args.out}{seed}", final_fit=False)
         assert result.comparison
         found.append(result.comparison)
     unseen = {

@@ -10,7 +10,6 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import torch
 
 from benchmarks.debiasing import ROBUST, frozen_predictions
 from lightning_unreliable import read_corpus
@@ -72,8 +71,7 @@ def foreign(folder: str, path: str, ratings: str | None) -> None:
     )
     rest = table.to_pandas().merge(large.query("reason != @UNLIKE")["site"])
     if len(rest):
-        with torch.autocast("cpu", torch.bfloat16):
-            judged = model.predict_sites(rest["title"], rest["body"], rest["site"])
+        judged = model.predict_sites(rest["title"], rest["body"], rest["site"])
         print(judged["verdict"].fillna(judged["reason"]).value_counts())
         print(judged.query("verdict == 'unreliable'")[["site", "articles", "calibrated"]])
 

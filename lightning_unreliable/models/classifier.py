@@ -38,7 +38,7 @@ from lightning_unreliable.models.encoder import Encoder
 from lightning_unreliable.models.inputs import Inputs
 from lightning_unreliable.models.predicting import Predicting
 from lightning_unreliable.models.pretrained import longest_input, resolve_revision
-from lightning_unreliable.models.stepping import keep_freed_memory
+from lightning_unreliable.models.stepping import keep_freed_memory, seed_device
 from lightning_unreliable.storage import VERSION_KEY, check_version
 from lightning_unreliable.terminal import some
 from lightning_unreliable.training_data import TrainingData
@@ -143,7 +143,7 @@ class Classifier(DebiasOptions, Predicting, LightningModule):
     def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
         """Dropout depends on the seed, step and process alone, so a resumed run draws what it would have drawn."""
         entropy = [int(os.environ.get("PL_GLOBAL_SEED", 0)), self.current_epoch, batch_idx, self.global_rank]
-        torch.manual_seed(int(np.random.SeedSequence(entropy).generate_state(1)[0]))
+        seed_device(self.device, int(np.random.SeedSequence(entropy).generate_state(1)[0]))
 
     def training_step(self, batch: Any, batch_idx: int) -> Tensor:
         batch = self._read(batch, training=True)
@@ -151,7 +151,12 @@ class Classifier(DebiasOptions, Predicting, LightningModule):
         loss = (batch.weight * functional.cross_entropy(logits, batch.label, reduction="none")).mean()
         self.train_accuracy.update(logits.argmax(dim=1) == batch.label)
         self.log("train/loss", loss, prog_bar=True, batch_size=len(logits))
-        self.log("train/accuracy", self.train_accuracy, on_step=False, on_epoch=True, batch_size=len(logits))
+        if (
+            self.train_accuracy.update_count == 1
+        ):  # Lightning keeps the metric, and reads it as the epoch ends
+            self.log(
+                "train/accuracy", self.train_accuracy, on_step=False, on_epoch=True, batch_size=len(logits)
+            )
         return loss + self._penalty(batch, embedding)
 
     def validation_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> dict[str, Any]:
