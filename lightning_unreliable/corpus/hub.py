@@ -25,10 +25,18 @@ def is_hub_name(path: str) -> bool:
     )
 
 
+def limit_hub_timeout() -> None:
+    """HF_HUB_ETAG_TIMEOUT may be set to years, to mean no limit. The Hub's HTTP client overflows from 25 days."""
+    from huggingface_hub import constants
+
+    constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, 86_400)
+
+
 def download(name: str, subset: str | None) -> list[File]:
     """The tables of one configuration, from the Hub's own cache if they are there."""
     import huggingface_hub
 
+    limit_hub_timeout()
     repository = name.removeprefix(PREFIX)
 
     def fetch(paths: Iterable[str]) -> Path:

@@ -1,6 +1,7 @@
 """The DataLoaders that the DataModules return."""
 
 import signal
+import sys
 import weakref
 from collections.abc import Generator, Iterator
 from dataclasses import asdict
@@ -30,6 +31,8 @@ class Loader(DataLoader):
             collate_fn=_unchanged,
             num_workers=num_workers,
             pin_memory=pin_memory,
+            # Python's default would import the whole program again for each pass, and cannot send a lambda.
+            multiprocessing_context="fork" if num_workers and sys.platform == "linux" else None,
             worker_init_fn=_outlive_stop_signals,
             generator=torch.Generator(),  # leaves the global random state alone
         )

@@ -104,5 +104,6 @@ def _blocks(
         samples = []
         for name in names[first : first + step]:
             rng = np.random.default_rng([options.seed, draw, xxh3_64_intdigest(name.encode())])
-            samples.append(sites[name][rng.choice(len(sites[name]), options.sample_size, replace=False)])
+            rows = rng.choice(len(sites[name]), options.sample_size, replace=False)
+            samples.append(sites[name][torch.from_numpy(rows)])
         yield slice(first, first + step), Samples(torch.stack(samples), width)

@@ -6,6 +6,7 @@ from typing import Any
 import huggingface_hub
 from huggingface_hub.errors import RevisionResolutionError
 
+from lightning_unreliable.corpus.hub import limit_hub_timeout
 from lightning_unreliable.errors import InputError, option
 
 
@@ -20,6 +21,7 @@ def resolve_revision(name: str, revision: str | None = None) -> str | None:
                 f"{name} is a local folder, which has no revisions. Leave out {option('revision', 'model')}."
             )
         return None
+    limit_hub_timeout()
     try:
         return huggingface_hub.resolve_revision(name, revision=revision).resolved
     except (OSError, ValueError, RevisionResolutionError) as error:

@@ -201,7 +201,7 @@ def _holds_probabilities(column: Column, names: ClassNames) -> bool:
     """Whether it is a column of numbers, with fractions among them that are not the names of classes."""
     numbers = _numbers(column)
     between = numbers[(numbers > 0) & (numbers < 1)]
-    return bool(len(between)) and np.isfinite(numbers).mean() > 0.5 and names(float(between[0])) is None
+    return bool(len(between) and np.isfinite(numbers).mean() > 0.5) and names(float(between[0])) is None
 
 
 def _numbers(column: Column) -> np.ndarray:

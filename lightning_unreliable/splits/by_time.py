@@ -13,6 +13,7 @@ from lightning_unreliable.splits.dealing import deal_parts
 from lightning_unreliable.splits.options import flag
 
 _CANDIDATE_DAYS = 1000
+_DAY = np.timedelta64(1, "D")
 _GAP = "in the gap before a cut"
 
 
@@ -43,7 +44,7 @@ def time_split(
 
     for part, cut in ((VAL, val_day), (TEST, test_day)):
         assignment.move(articles.day >= cut, part)
-        assignment.leave_out((articles.day >= cut - gap_days) & (articles.day < cut), _GAP)
+        assignment.leave_out((articles.day >= cut - gap_days * _DAY) & (articles.day < cut), _GAP)
     assignment.details = {"val_from": str(val_day), "test_from": str(test_day)}
     remedy = (
         f"Val starts on {val_day} and test on {test_day}; {_periods(articles)}. Move them with val_from "
@@ -74,7 +75,7 @@ def site_time_split(
     cut = (
         _median_day(articles.day[assignment.part != NONE]) if cut_date is None else _day("cut_date", cut_date)
     )
-    early, late = articles.day < cut - gap_days, articles.day >= cut
+    early, late = articles.day < cut - gap_days * _DAY, articles.day >= cut
     assignment.leave_out(~early & ~late, _GAP)
 
     before, after, least = articles.count_by_outlet(early), articles.count_by_outlet(late), min_class_articles
@@ -152,8 +153,10 @@ def _nearest_cuts(
     rarest, total = np.full(grid, np.inf), np.zeros(grid)
     for class_days in days:
         before = class_days.searchsorted
-        val = np.maximum(before(test_from - gap) - before(val_from), 0)
-        for part, size in enumerate((before(val_from - gap), val, len(class_days) - before(test_from))):
+        val = np.maximum(before(test_from - gap * _DAY) - before(val_from), 0)
+        for part, size in enumerate(
+            (before(val_from - gap * _DAY), val, len(class_days) - before(test_from))
+        ):
             np.minimum(rarest[part], size, out=rarest[part])
             total[part] += size
     sizes = rarest if balance else total

@@ -3,6 +3,7 @@
 import atexit
 import logging
 import os
+import sys
 import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
@@ -221,3 +222,6 @@ def _end_helper() -> None:
     if wandb.run is None:
         with suppress(Exception, SystemExit):
             wandb.teardown()
+        # Python runs W&B's handler although W&B has just withdrawn it, and it then fails for having nothing to do.
+        report = sys.unraisablehook
+        sys.unraisablehook = lambda error: None if "torn down" in str(error.exc_value) else report(error)

@@ -61,7 +61,7 @@ def fit_familiarity(articles: pa.Table, bodies: bool) -> Familiarity:
     held_out = np.empty((len(rows), len(counts)))
     for kept, held in GroupKFold(min(FOLDS, len(sizes))).split(rows, groups=outlet):
         held_out[held] = np.column_stack([_cosines(terms[held], _centre(terms[kept])) for terms in counts])
-    medians = site_medians(held_out, outlet)[sizes >= min(ENOUGH_ARTICLES, sizes.max())]
+    medians = site_medians(held_out, outlet)[sizes >= min(ENOUGH_ARTICLES, int(sizes.max()))]
     return Familiarity(
         bodies=bodies,
         centres=[_centre(terms) for terms in counts],

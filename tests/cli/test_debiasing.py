@@ -55,7 +55,7 @@ def test_the_frozen_model_is_transformers_and_scikit_learn(kind, tiny_encoder, s
     vectors = torch.cat([(hidden * mask[..., None]).sum(1) / mask.sum(1, keepdim=True), hidden[:, 0]], 1)
     vectors = pd.DataFrame(vectors.numpy(), articles["id"])
     train, ours = articles.query("part == 'train'"), probabilities(tmp_path, "test")
-    head = make_pipeline(StandardScaler(), LogisticRegression(C=0.01))
+    head = make_pipeline(StandardScaler(), LogisticRegression(alpha=1 / 0.01))
     head.fit(vectors.loc[train["id"]], train["label"])
     np.testing.assert_allclose(ours, head.predict_proba(vectors.loc[ours.index]), atol=2e-3)
 

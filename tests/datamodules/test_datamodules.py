@@ -1,3 +1,4 @@
+import sys
 from unittest.mock import patch
 
 import numpy as np
@@ -183,3 +184,11 @@ def test_cached_tokens_follow_the_order_of_the_rows(tiny_roberta, small_corpus):
         corpus = read_corpus(source)
         first = CorpusTokens(corpus, tokenizer).take(np.array([0])).input_ids.tolist()
         assert tokenizer.backend.decode(first) == corpus.table["title"][0].as_py()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere, workers cannot be forked")
+def test_workers_take_a_collate_fn_that_cannot_be_pickled(small_corpus):
+    data = SiteSplitDataModule(
+        small_corpus, num_workers=1, collate_fn=lambda rows: [row["id"] for row in rows]
+    )
+    assert sorted(id for batch in data.val_dataloader() for id in batch) == sorted(data.dataset("val")["id"])

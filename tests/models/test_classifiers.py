@@ -101,7 +101,7 @@ def fit_and_score_in_the_parent(kind, strategy, encoder, root):
 
 def test_hooks_and_gradient_checkpointing_that_are_set_before_fit_act(data, tiny_roberta, tmp_path):
     model, calls = TitleClassifier(tiny_roberta), []
-    model.network.transformer.gradient_checkpointing_enable()
+    model.network.transformer.activation_checkpointing_enable()
     model.network.transformer.base_model.encoder.layer[0].attention.register_forward_pre_hook(
         lambda *_: calls.append(1)
     )

@@ -16,7 +16,7 @@ def test_the_head_is_scikit_learns_pipeline(classes):
     rng = np.random.default_rng(0)
     labels, weights = np.arange(150) % classes, rng.uniform(0.5, 2, 150)
     vectors = (rng.normal(size=(150, 6)) + labels[:, None]) * np.arange(1, 7) + 9
-    reference = make_pipeline(StandardScaler(), LogisticRegression(C=0.05))
+    reference = make_pipeline(StandardScaler(), LogisticRegression(alpha=1 / 0.05))
     reference.fit(vectors, labels, logisticregression__sample_weight=weights)
     head = fit_head(vectors.copy(), labels, np.arange(150) % 12, weights, None, 0.05)
     np.testing.assert_allclose(
@@ -48,7 +48,7 @@ def test_an_encoder_that_only_knows_the_sites_does_not_drag_the_head_below_tfidf
     counts, train = hashed_counts(pa.table({"title": texts, "body": texts}), "title"), sites < 60
     head = fit_head(vectors[train], labels[train], sites[train], np.ones(600), counts[train], None)
     logits = vectors @ head.weight + tfidf(counts, head.idf) @ head.word_weight + head.bias
-    baseline = make_pipeline(TfidfVectorizer(sublinear_tf=True), LogisticRegression(C=10))
+    baseline = make_pipeline(TfidfVectorizer(sublinear_tf=True), LogisticRegression(alpha=1 / 10))
     expected = baseline.fit(texts[train], labels[train]).score(texts[~train], labels[~train])
     assert expected > 0.75
     assert (logits.argmax(axis=1) == labels)[~train].mean() == pytest.approx(expected, abs=0.02)

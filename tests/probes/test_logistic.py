@@ -31,7 +31,7 @@ def texts_of(table, input):
 
 
 def reference(train, input, weights=None, c=1.0):
-    pipeline = make_pipeline(TfidfVectorizer(), LogisticRegression(C=c, max_iter=1000))
+    pipeline = make_pipeline(TfidfVectorizer(), LogisticRegression(alpha=1 / c, max_iter=1000))
     labels = train["label"].to_pylist()
     return pipeline.fit(texts_of(train, input), labels, logisticregression__sample_weight=weights)
 
@@ -111,7 +111,7 @@ def test_the_tuned_baseline_is_scikit_learns_with_the_c_that_does_best_on_held_o
     weights = balanced(pd.Series(sites).map(Counter(sites)).to_numpy() ** -0.5, labels)
 
     def fitted(c, rows):
-        model = LogisticRegression(C=c, max_iter=1000)
+        model = LogisticRegression(alpha=1 / c, max_iter=1000)
         return model.fit(features[rows], labels[rows], balanced(weights[rows], labels[rows]))
 
     def held_out_loss(c):

@@ -29,7 +29,7 @@ def articles(seed=0, size=2400, sites=36, classes="ab", mixed=0.0, days=90):
         rng.random(size) < mixed, rng.integers(len(classes), size=size), site % (len(classes) + 1)
     )
     text = np.where(rng.random(size) < 0.06, rng.integers(size, size=size), np.arange(size))
-    dates = np.datetime64(START) + rng.integers(days, size=size)
+    dates = np.datetime64(START) + rng.integers(days, size=size).astype("timedelta64[D]")
     return pa.table(
         {
             "id": [f"n{i}" for i in range(size)],

@@ -37,7 +37,7 @@ def test_results_and_differences_are_those_of_scikit_learn_on_each_seeds_split(s
             split_corpus(corpus, "site", seed).table(corpus, part).to_pandas() for part in ("train", "test")
         )
         for model, c in (("probe", 1), ("loose", 30)):
-            pipeline = make_pipeline(TfidfVectorizer(), LogisticRegression(C=c, tol=1e-8))
+            pipeline = make_pipeline(TfidfVectorizer(), LogisticRegression(alpha=1 / c, tol=1e-8))
             expected[model, seed] = pipeline.fit(train["title"], train["label"]).score(
                 test["title"], test["label"]
             )
