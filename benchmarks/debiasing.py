@@ -1,6 +1,6 @@
 """The measurements of docs/debiasing.md: what each option of the frozen model adds, under cross-validation.
 
-python -m benchmarks.debiasing CORPUS --recipes robust no_tfidf baseline --seeds 5
+python -m benchmarks.debiasing CORPUS --recipes robust no_tfidf baseline --seeds 5 [--data.per_site 20]
 
 It fits the product's head on the product's folds, so it gives crossval's numbers, without a Trainer for each fold.
 """
@@ -11,6 +11,7 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import torch
 import yaml
@@ -58,8 +59,10 @@ RECIPES: dict[str, Any] = {
     "small": SMALL,
     "small_no_tfidf": SMALL | {"tfidf": False},
     "accurate": ACCURATE,
-    "accurate_layer_8": ACCURATE | {"layer": 8},
-    "accurate_no_std": ACCURATE | {"pooling": ROBUST["pooling"]},
+    **{f"accurate_layer_{layer}": ACCURATE | {"layer": layer} for layer in (8, 12, 16)},
+    "accurate_two_layers": ACCURATE | {"layer": [12, 20]},
+    "accurate_no_tfidf": ACCURATE | {"tfidf": False},
+    "accurate_equal_sites": ACCURATE | {"site_balance": 1},
 }
 METRICS = "balanced_accuracy", "site_accuracy"
 
@@ -135,8 +138,9 @@ def main() -> None:
         "--recipes", nargs="+", choices=RECIPES, default=list(RECIPES), help="The first is the reference."
     )
     parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--data.per_site", dest="per_site", type=int)
     options = parser.parse_args()
-    corpus, tallies = read_corpus(options.corpus), {}
+    corpus, tallies = read_corpus(options.corpus, per_site=options.per_site), {}
     rows = [["recipe", *METRICS, f"minus {options.recipes[0]}"]]
     for name in options.recipes:
         tables = pooled_predictions(corpus, name, options.seeds)
@@ -153,10 +157,10 @@ def main() -> None:
             print(
                 f"Errors of {name} for each seed, of which {errors['junk'].mean():.0%} are on scraper junk:"
             )
-            print(
-                (errors[["site", "label"]].value_counts() / options.seeds).head(8),
-                len(errors) / options.seeds,
-            )
+            by_site = errors[["site", "label"]].value_counts().to_frame("errors") / options.seeds
+            by_site["articles"] = articles[["site", "label"]].value_counts() // options.seeds
+            print(by_site.head(10), f"{len(errors) / options.seeds} in all", sep="\n")
+            print(pd.crosstab(articles["label"], articles["prediction"], normalize="index").round(2))
     print(aligned(rows))
 
 

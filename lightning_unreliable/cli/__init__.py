@@ -1,8 +1,10 @@
 """The `lightning-unreliable` command: picks a subcommand, and imports only what that one needs."""
 
 import argparse
+import atexit
 import gc
 import logging
+import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -34,6 +36,12 @@ class _PrintableFormatter(logging.Formatter):
         return printable(super().format(record))
 
 
+def _close_stderr() -> None:
+    """Frozen objects are not freed at exit, which saves two seconds. Triton would then print a page about leaks."""
+    sys.stderr.flush()
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+
+
 def main(args: Sequence[str] | None = None) -> None:
     """Run one command. Bad input ends in a message on stderr and exit status 2."""
     own_process = args is None
@@ -58,6 +66,7 @@ def main(args: Sequence[str] | None = None) -> None:
     try:
         if own_process:  # the imports make a million lasting objects, which every collection would walk
             gc.disable()
+            atexit.register(_close_stderr)  # before the libraries register theirs, so that it runs after them
         module = import_module(f"{__name__}.{COMMANDS[command][0]}")
         if own_process:
             gc.freeze()

@@ -10,7 +10,7 @@ model:
     pair: true
     max_length: 512
     layer: -5
-    pooling: [mean, cls, title, std]
+    pooling: [mean, cls, title]
     c: null
     site_balance: 0.5
     tfidf: true

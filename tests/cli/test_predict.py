@@ -3,6 +3,8 @@
 import io
 import json
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -261,3 +263,12 @@ def test_a_module_of_your_own_is_calibrated_if_it_says_which_articles_it_scored(
     reasons = set(predict(tmp_path / "out", fitted, *own)[0]["reason"].dropna())
     assert UNLIKE in reasons
     assert reasons <= {UNLIKE, "undecided"}
+
+
+def test_a_refused_command_prints_its_reason_and_nothing_else():
+    done = subprocess.run(
+        [sys.executable, "-m", "lightning_unreliable", "predict"], capture_output=True, text=True
+    )
+    assert done.returncode == 2
+    assert done.stderr.startswith("error: predict needs a trained model")
+    assert done.stderr.count("\n") == 1
