@@ -33,6 +33,7 @@ from lightning_unreliable.datamodules.batches import Tokens
 from lightning_unreliable.datamodules.tokenizer import ArticleTokenizer
 from lightning_unreliable.models.encoder import Encoder, moved
 from lightning_unreliable.models.frozen_encoder import FrozenEncoder
+from lightning_unreliable.models.kernels import native_bf16
 from lightning_unreliable.models.stepping import keep_freed_memory
 from lightning_unreliable.runs.commands import quieten_libraries
 
@@ -126,7 +127,7 @@ def contenders(work, options):
     if work.startswith("train"):
         yield "ours", precision, train
         yield "Trainer", precision, peers.train
-        if work == "train-titles" and precision == "bf16":
+        if work == "train-titles":
             yield (
                 "Trainer, grouped by length",
                 precision,
@@ -139,8 +140,8 @@ def contenders(work, options):
         yield "stock model", precision, peers.score
         if options.onnx:
             # It has no bf16 on the CPU. Its int8 is other maths, and is shown as the fastest that there is.
-            own = "float32" if precision == "float32" else "int8"
-            yield "ONNX Runtime", own, partial(peers.score_with_onnx, folder=options.onnx)
+            for own in ("float32", "int8"):
+                yield "ONNX Runtime", own, partial(peers.score_with_onnx, folder=options.onnx)
 
 
 def measure(contender, job):
@@ -206,7 +207,9 @@ def main(args=None):
     )
     parser.add_argument("path")
     parser.add_argument("work", nargs="*", help=f"any of {', '.join(WORK)}; all by default")
-    parser.add_argument("--precision", choices=PRECISIONS, default="bf16")
+    parser.add_argument(
+        "--precision", choices=PRECISIONS, default="bf16" if native_bf16(peers.device()) else "float32"
+    )
     parser.add_argument("--rounds", type=int, default=3, help="2 or more")
     parser.add_argument("--articles", type=int)
     parser.add_argument("--encoder", default="FacebookAI/roberta-base")
