@@ -38,7 +38,7 @@ def clip_gradient_norm(optimizer: Optimizer, limit: float) -> None:
     """`clip_grad_norm_` for an optimizer's next step. Call it before each step."""
     weights = [each for group in optimizer.param_groups for each in group["params"] if each.grad is not None]
     norm = torch.nn.utils.get_total_norm([each.grad for each in weights])
-    if norm.device.type in ("cpu", "cuda") and getattr(optimizer, "_step_supports_amp_scaling", False):
+    if norm.is_cpu and getattr(optimizer, "_step_supports_amp_scaling", False):
         # A fused optimizer divides by this as it reads each gradient, which saves a pass over all of them.
         optimizer.grad_scale = ((norm.float() + 1e-6) / limit).clamp(min=1)  # type: ignore[attr-defined]
     else:
