@@ -89,6 +89,6 @@ def _oldest_job() -> float:
                 with FileLock(path, blocking=False):
                     pass
                 path.unlink()
-            except (Timeout, PermissionError):
+            except Timeout, PermissionError:
                 since = min(since, began)
     return since

@@ -124,7 +124,7 @@ def open_cached(path: Path) -> pa.Table | None:
             with suppress(OSError):
                 used.write_text(state)
         return pa.ipc.open_stream(source).read_all()
-    except (OSError, pa.ArrowException):
+    except OSError, pa.ArrowException:
         return None
 
 

@@ -38,7 +38,7 @@ class Finding:
     def reaches(self, severity: Outcome) -> bool:
         return OUTCOMES.index(self.severity) >= OUTCOMES.index(severity)
 
-    def without_text(self) -> "Finding":
+    def without_text(self) -> Finding:
         examples = [{key: value for key, value in row.items() if key != "text"} for row in self.examples]
         return replace(self, examples=examples)
 

@@ -130,7 +130,7 @@ class Audit:
     def accuracy_table(self) -> Table:
         return self.table("accuracy", "Test accuracy of a bag-of-words model.", "pair", "title")
 
-    def without_text(self) -> "Audit":
+    def without_text(self) -> Audit:
         """The same with no quotation from any article. Single words remain."""
         checks = [finding.without_text() for finding in self.checks]
         return replace(self, checks=checks, flagged=self.flagged.drop_columns("title"))

@@ -20,7 +20,7 @@ def digests(*columns: Column) -> np.ndarray:
         running = result[rows].tolist()
         for column in columns:  # each cell is hashed with the digest so far as its seed
             cells = column[rows].cast(pa.string()).fill_null("").cast(pa.binary()).to_pylist()
-            running = list(map(xxhash.xxh3_64_intdigest, cells, running))
+            running = list(map(xxhash.xxh3_64_intdigest, cells, running, strict=True))
         result[rows] = running
     return result
 

@@ -71,13 +71,13 @@ def field(column: Column, keys: Sequence[str]) -> pa.Array:
 def _parse(cell: str) -> Any:
     try:
         return json.loads(cell)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         pass
     try:
         if _LIST_OF_STRINGS.fullmatch(cell):  # NumPy prints no commas, and Python would glue the strings
             return list(map(ast.literal_eval, _STRING.findall(cell)))
         return ast.literal_eval(cell) if len(cell) < _MOST_PYTHON_CHARACTERS else None
-    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+    except ValueError, SyntaxError, TypeError, RecursionError, MemoryError:
         return None
 
 

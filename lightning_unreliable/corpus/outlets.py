@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -14,9 +13,9 @@ from lightning_unreliable.corpus.sites import fold_name, site_of, stem_of
 from lightning_unreliable.errors import option
 from lightning_unreliable.terminal import some
 
-Domains: TypeAlias = Mapping[str, str | None]
+type Domains = Mapping[str, str | None]
 """The usual domain of each site, where it is known."""
-Choices: TypeAlias = Mapping[str, str | None]
+type Choices = Mapping[str, str | None]
 """The user's word: `{a: b}` joins a to b, and `{a: None}` parts a from all but those joined to it."""
 
 MOST_NAMES = 5
@@ -25,7 +24,7 @@ _LISTED = 30
 
 # The kinds of evidence, the strongest first.
 _CHOSEN, _DOMAIN, _SUFFIX, _NAME = range(4)
-_Clue: TypeAlias = tuple[int, str]
+type _Clue = tuple[int, str]
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, fields, replace
 from numbers import Real
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -27,7 +27,6 @@ from lightning_unreliable.terminal import printable, some
 log = logging.getLogger(__name__)
 
 DEMO = "demo"
-T = TypeVar("T", ReadOptions, Columns)
 
 
 def read_corpus(
@@ -227,7 +226,7 @@ def _checked(options: ReadOptions) -> ReadOptions:
     return options
 
 
-def _known(options_class: type[T], given: Mapping[str, Any], what: str) -> T:
+def _known[T: (ReadOptions, Columns)](options_class: type[T], given: Mapping[str, Any], what: str) -> T:
     names = [field.name for field in fields(options_class)]
     if unknown := given.keys() - set(names):
         raise InputError(f"{some(sorted(unknown))} is no {what}. Choose from {', '.join(names)}.")

@@ -8,7 +8,6 @@ from functools import cache, partial
 from itertools import groupby
 from operator import itemgetter
 from pathlib import PurePosixPath
-from typing import TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -29,8 +28,6 @@ from lightning_unreliable.corpus.site_labels import SiteLabels
 from lightning_unreliable.corpus.sites import domains_of, site_namer
 from lightning_unreliable.corpus.sources import Plan, Source
 from lightning_unreliable.errors import InputError, option
-
-T = TypeVar("T")
 
 BATCHES_AHEAD = 4
 NO_SITE = "no site to take a label from"
@@ -128,7 +125,7 @@ class Rows:
         )
 
 
-def _ahead(items: Iterator[T]) -> Iterator[T]:
+def _ahead[T](items: Iterator[T]) -> Iterator[T]:
     """Make the next items in a second thread while this one is used. Parsing and writing both free the GIL."""
     with ThreadPoolExecutor(1) as thread:
         coming = deque(thread.submit(next, items, None) for _ in range(BATCHES_AHEAD))

@@ -45,14 +45,14 @@ class Section(NamedTuple):
     path: str
 
     @classmethod
-    def of(cls, url: str, domain: str) -> "Section":
+    def of(cls, url: str, domain: str) -> Section:
         """Where `url` lies within `domain`, also if it is wrapped in another link."""
         before, found, path = unquote(url[:2048]).lower().partition(domain)
         subdomain = re.split(r"[^\w.-]", before)[-1]
         path = re.split("[?#]", path)[0] if path.startswith("/") else ""
         return cls(*(_WHOLE_SITE.sub("", piece) if found else "" for piece in (subdomain, path)))
 
-    def holds(self, other: "Section") -> bool:
+    def holds(self, other: Section) -> bool:
         return f".{other.subdomain}".endswith(f".{self.subdomain}") and f"{other.path}/".startswith(
             f"{self.path}/"
         )

@@ -30,7 +30,7 @@ class Tokens:
     pad_id: int
 
     @classmethod
-    def pack(cls, ids: Sequence[np.ndarray], types: Sequence[np.ndarray], pad_id: int) -> "Tokens":
+    def pack(cls, ids: Sequence[np.ndarray], types: Sequence[np.ndarray], pad_id: int) -> Tokens:
         """Join the token ids and token types of articles.
 
         >>> Tokens.pack([[0, 7, 2], [0, 2]], [[0, 0, 0], [0, 0]], pad_id=1).padded()["input_ids"].tolist()
@@ -83,10 +83,10 @@ class Batch:
     """A repeat of another process's batch, for a process that would have none. Leave it out of metrics."""
     rows: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64), repr=False)
     """Each article's row in the corpus."""
-    source: "Part | None" = field(default=None, repr=False)
+    source: Part | None = field(default=None, repr=False)
     """The whole part that the batch was taken from, with its corpus and split."""
 
-    def pin_memory(self) -> "Batch":
+    def pin_memory(self) -> Batch:
         """Called by a DataLoader, so that the copy to a GPU need not block."""
         return apply_to_collection(self, Tensor, Tensor.pin_memory)
 

@@ -43,7 +43,7 @@ class Loader(DataLoader):
         Finalize(batches, _close, [weakref.ref(batches)], exitpriority=100)
         return batches
 
-    def _generate(self) -> Generator[Any, None, None]:
+    def _generate(self) -> Generator[Any]:
         for batch in super().__iter__():
             if isinstance(batch, Batch):
                 batch.source = self.dataset  # here, since a worker would send a copy with every batch
@@ -55,7 +55,7 @@ class TrainLoader(Loader):
 
     sampler: StepSampler
 
-    def _generate(self) -> Generator[Any, None, None]:
+    def _generate(self) -> Generator[Any]:
         # This runs when the first batch is asked for. A resuming Trainer sets the epoch after it calls `iter`.
         position = self.sampler.start_pass()
         for batch in super()._generate():

@@ -84,10 +84,10 @@ class Part(Dataset):
             rows=rows,
         )
 
-    def __deepcopy__(self, memo: dict) -> "Part":
+    def __deepcopy__(self, memo: dict) -> Part:
         return self  # it never changes, and a copy of a batch should not copy a corpus
 
-    def sibling(self, name: str) -> "Part":
+    def sibling(self, name: str) -> Part:
         """Another part of the same split, whose batches are made the same way."""
         return Part(
             name, self.corpus, self.classes, self.split, self.tokens, self.collate_fn, self.batch_size
@@ -116,7 +116,7 @@ class Part(Dataset):
             return self.tokens.lengths
         return pc.add(*(pc.binary_length(self.corpus.table[name]) for name in ("title", "body"))).to_numpy()
 
-    def to_dataset(self) -> "datasets.Dataset":
+    def to_dataset(self) -> datasets.Dataset:
         """The articles as a `datasets.Dataset`, whose text stays memory-mapped."""
         import datasets
 

@@ -49,7 +49,7 @@ class ArticleTokenizer:
     @classmethod
     def from_pretrained(
         cls, encoder: Any, max_length: int = 128, pair: bool = False, revision: str | None = None
-    ) -> "ArticleTokenizer":
+    ) -> ArticleTokenizer:
         """Use the tokenizer of a Hugging Face name or folder, or a `transformers` tokenizer that is loaded."""
         from transformers import AutoTokenizer
 

@@ -142,7 +142,7 @@ def _runs(words: list[str]) -> Iterable[str]:
     runs = words
     for length in range(1, _LONGEST_NAME_WORDS + 1):
         yield from runs
-        runs = list(map(str.__add__, runs, words[length:]))
+        runs = list(map(str.__add__, runs, words[length:], strict=False))
 
 
 def _with_new_sites(

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple, TypeVar
+from typing import Literal, NamedTuple
 
 from lightning_unreliable.splits import SplitOptions, options_for, resolve_options
 
@@ -46,10 +46,7 @@ class Cell:
         return f"{self.model}, {self.strategy}, seed {self.seed}{fold}"
 
 
-C = TypeVar("C", bound=Cell)
-
-
-def group_by_seed(cells: Iterable[C]) -> dict[tuple[str, str, int], list[C]]:
+def group_by_seed[C: Cell](cells: Iterable[C]) -> dict[tuple[str, str, int], list[C]]:
     """For each model, strategy and seed, the cells that are scored together: one, or one for each fold."""
     grouped = defaultdict(list)
     for cell in cells:

@@ -47,7 +47,7 @@ class Encoder(nn.Module):
         pair: bool = False,
         revision: str | None = None,
         packed: bool = True,
-    ) -> "Encoder":
+    ) -> Encoder:
         """Load a Hugging Face name or folder in float32, with a head for `classes` or else for its own classes.
 
         With `pair`, a model of one token type gets a second, for the body.
@@ -77,9 +77,7 @@ class Encoder(nn.Module):
         return encoder
 
     @classmethod
-    def from_weights(
-        cls, config: dict[str, Any], weights: dict[str, Tensor], packed: bool = True
-    ) -> "Encoder":
+    def from_weights(cls, config: dict[str, Any], weights: dict[str, Tensor], packed: bool = True) -> Encoder:
         """Rebuild a model from `transformer.config.to_dict()` and `transformer.state_dict()`, with no download."""
         # These keys can name code on the Hub, which a stored model must not be able to run.
         plain = {

@@ -66,7 +66,7 @@ class FrozenEncoder:
         self.width = self._piece_width * len(poolings) * len(layers)
         self._caches: dict[str, list[VectorCache]] = {}
 
-    def __deepcopy__(self, memo: dict) -> "FrozenEncoder":
+    def __deepcopy__(self, memo: dict) -> FrozenEncoder:
         return self
 
     def __getstate__(self) -> dict[str, Any]:
@@ -98,7 +98,7 @@ class FrozenEncoder:
         return np.concatenate(pieces, axis=1)
 
     def embed_blocks(
-        self, tokens: "CorpusTokens", blocks: Sequence[np.ndarray], batch_size: int, device: torch.device
+        self, tokens: CorpusTokens, blocks: Sequence[np.ndarray], batch_size: int, device: torch.device
     ) -> Iterator[np.ndarray]:
         """The vectors of each block of a corpus's rows. An interruption loses no finished batch."""
         pause = 1 if sys.stderr.isatty() else 60  # a log file needs progress too, but seldom

@@ -28,7 +28,7 @@ class Inputs:
         self._tokens: tuple[Corpus, CorpusTokens] | None = None
         self._weights: tuple[Part, np.ndarray] | None = None
 
-    def __deepcopy__(self, memo: dict) -> "Inputs":
+    def __deepcopy__(self, memo: dict) -> Inputs:
         return self
 
     def __getstate__(self) -> dict[str, Any]:

@@ -88,7 +88,7 @@ def _onednn_runs(dtype: torch.dtype) -> bool:
     try:
         ones = torch.ones(2, 2, dtype=dtype)
         _product(ones, torch.ops.mkldnn._reorder_linear_weight(ones, 512), ones[0], gelu=True)
-    except (AttributeError, RuntimeError):
+    except AttributeError, RuntimeError:
         return False
     return True
 

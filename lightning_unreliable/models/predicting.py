@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import nullcontext
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from lightning_unreliable.models.inputs import Inputs
 
 BATCH_SIZE = 32
-Texts: TypeAlias = str | Iterable[str | None]
+type Texts = str | Iterable[str | None]
 
 
 class Predicting(torch.nn.Module):

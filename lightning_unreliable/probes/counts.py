@@ -26,7 +26,7 @@ class WordCounts:
     matrix: sparse.csr_array
     vocabulary: pa.Array
 
-    def __getitem__(self, rows: np.ndarray) -> "WordCounts":
+    def __getitem__(self, rows: np.ndarray) -> WordCounts:
         return WordCounts(stacked(row_blocks(self.matrix, rows)), self.vocabulary)
 
 

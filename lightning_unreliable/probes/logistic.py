@@ -35,7 +35,7 @@ class LogisticProbe:
         c: float | None = 1.0,
         sublinear_tf: bool = False,
         groups: np.ndarray | None = None,
-    ) -> "LogisticProbe":
+    ) -> LogisticProbe:
         """Fit on the training articles. The options are scikit-learn's `sample_weight`, `C` and `sublinear_tf`.
 
         If `c` is None, it is chosen on held-out `groups`, or without them on held-out articles.

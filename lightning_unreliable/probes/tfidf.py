@@ -37,7 +37,7 @@ class Tfidf:
     sublinear_tf: bool = False
 
     @classmethod
-    def fit(cls, counts: WordCounts, sublinear_tf: bool = False) -> "Tfidf":
+    def fit(cls, counts: WordCounts, sublinear_tf: bool = False) -> Tfidf:
         idf = inverse_frequencies(counts.matrix)
         if not idf.any():
             raise InputError(

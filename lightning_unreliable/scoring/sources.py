@@ -208,7 +208,7 @@ def _is_crossval(folder: Path) -> bool:
 def _is_stored(path: Path) -> bool:
     try:
         return path.suffix == ".parquet" and b"classes" in (pq.read_schema(path).metadata or {})
-    except (OSError, pa.ArrowException):
+    except OSError, pa.ArrowException:
         return False  # `read_table` says what is wrong with it
 
 

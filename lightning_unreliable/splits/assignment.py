@@ -60,7 +60,7 @@ class Assignment:
     def sizes(self, part: int) -> np.ndarray:
         return np.bincount(self.label[self.part == part], minlength=len(self.articles.classes))
 
-    def finish(self, *, balance: bool, remove_copies: bool, least: int, remedy: str) -> "Assignment":
+    def finish(self, *, balance: bool, remove_copies: bool, least: int, remedy: str) -> Assignment:
         """Clean, check and balance each part.
 
         A part loses its copies of what remains of train and val, which the model has met. It is balanced last,

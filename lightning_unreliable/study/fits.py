@@ -79,7 +79,7 @@ class Fit:
             )
         return self
 
-    def pinned(self, revisions: dict[str, str]) -> "Fit":
+    def pinned(self, revisions: dict[str, str]) -> Fit:
         """The same on one commit of its Hub encoder. `revisions` has those that are settled, and gains this one."""
         from lightning_unreliable.models import Classifier
         from lightning_unreliable.models.pretrained import resolve_revision

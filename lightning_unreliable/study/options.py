@@ -56,7 +56,7 @@ class Recipe(FitOptions):
     strategies: list[str] | None = None
     """Run it under only these of the study's strategies."""
 
-    def variants(self, name: str, shared: FitOptions) -> dict[str, "Recipe"]:
+    def variants(self, name: str, shared: FitOptions) -> dict[str, Recipe]:
         """A recipe for each combination of the values to vary, named after them where they can name a folder.
 
         >>> list(Recipe(probe="logistic", vary={"c": [0.1, 10]}).variants("probe", FitOptions()))

@@ -44,12 +44,12 @@ class Record:
     seconds: float = 0.0
 
     @classmethod
-    def read(cls, folder: Path) -> "Record":
+    def read(cls, folder: Path) -> Record:
         """A record that is missing or damaged is that of a run that has not finished."""
         try:
             content = read_json(folder.with_suffix(".json"), FORMAT_VERSION)
             return cls(content["fitted"], content["error"], content["seconds"])
-        except (InputError, KeyError):
+        except InputError, KeyError:
             return cls()
 
     def write(self, folder: Path) -> None:
@@ -75,7 +75,7 @@ class StudyPlan:
     version: str = __version__
 
     @classmethod
-    def read(cls, folder: Path) -> "StudyPlan":
+    def read(cls, folder: Path) -> StudyPlan:
         if not (folder / STUDY).exists():
             raise InputError(
                 f"{folder} has no {STUDY}, so it is no study. Give the --out of an earlier study."
@@ -193,6 +193,6 @@ def in_words(model: dict[str, Any], with_input: bool = True) -> str:
 def _whole(parquet: Path) -> bool:
     try:
         pq.read_metadata(parquet)
-    except (OSError, pa.ArrowException):
+    except OSError, pa.ArrowException:
         return False
     return True

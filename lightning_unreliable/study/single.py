@@ -55,7 +55,7 @@ def run_report(folder: Path, part: str | None = None) -> Report:
 def _config(folder: Path) -> dict:
     try:
         return dict(yaml.safe_load((folder / "config.yaml").read_text(encoding="utf-8")))
-    except (OSError, ValueError, TypeError, yaml.YAMLError):
+    except OSError, ValueError, TypeError, yaml.YAMLError:
         return {}
 
 

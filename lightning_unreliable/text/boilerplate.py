@@ -37,7 +37,7 @@ class Boilerplate:
     """Each passage as normalised words, with the share of articles that hold it. The most common is first."""
     share: float
     """The share of the site's articles that hold any of them."""
-    repeated: list["Passage"]
+    repeated: list[Passage]
     """All that the site repeats, with the variants and the common phrases, but for its wording."""
 
 

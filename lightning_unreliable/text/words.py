@@ -8,7 +8,6 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from itertools import pairwise
-from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -16,8 +15,6 @@ import pyarrow.compute as pc
 import regex
 from tqdm import tqdm
 from xxhash import xxh3_64_intdigest
-
-T = TypeVar("T")
 
 BATCH_BYTES = 16 << 20
 # More threads gain little, since part of each batch holds the GIL, and each costs a batch's memory.
@@ -131,12 +128,12 @@ def batch_slices(sizes: np.ndarray) -> list[slice]:
     return [slice(start, end) for start, end in pairwise([0, *cuts.tolist(), len(sizes)])]
 
 
-def in_threads(work: Callable[..., T], jobs: Sequence[object], doing: str) -> Iterator[T]:
+def in_threads[T](work: Callable[..., T], jobs: Sequence[object], doing: str) -> Iterator[T]:
     """`map(work, jobs)` on several cores, with a progress bar."""
     with ThreadPoolExecutor(min(pa.cpu_count(), MAX_THREADS)) as pool:
         yield from tqdm(pool.map(work, jobs), doing, len(jobs), leave=False, disable=None, delay=0.5)
 
 
-def map_batches(work: Callable[[pa.Table], T], articles: pa.Table, doing: str) -> Iterator[T]:
+def map_batches[T](work: Callable[[pa.Table], T], articles: pa.Table, doing: str) -> Iterator[T]:
     """`work` on consecutive batches of articles, so that memory does not grow with the corpus."""
     return in_threads(work, [articles[rows] for rows in batch_slices(text_bytes(articles))], doing)

@@ -10,7 +10,7 @@ from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from lightning_unreliable.tracking.options import Mode, WandbOptions, wandb_mode
 from lightning_unreliable.tracking.sync import (
@@ -22,7 +22,6 @@ from lightning_unreliable.tracking.sync import (
 
 log = logging.getLogger(__name__)
 
-T = TypeVar("T")
 
 CONNECT_SECONDS = 30.0
 FINISH_SECONDS = 60.0
@@ -188,7 +187,7 @@ def as_run_files(data: Mapping[str, Any], run: Any) -> dict[str, Any]:
     return dict(data)
 
 
-def bounded(call: Callable[[], T], seconds: float) -> T:
+def bounded[T](call: Callable[[], T], seconds: float) -> T:
     """The result of `call`, or a TimeoutError after `seconds`, when the call is left to itself."""
     result: Future[T] = Future()
 

@@ -81,7 +81,7 @@ def similarities(articles: pa.Table, familiarity: Familiarity) -> np.ndarray:
 
     def measure(batch: pa.Table) -> np.ndarray:
         counts = _count_terms(batch, familiarity["bodies"])
-        return np.column_stack(list(map(_cosines, counts, familiarity["centres"])))
+        return np.column_stack(list(map(_cosines, counts, familiarity["centres"], strict=True)))
 
     return np.concatenate(list(map_batches(measure, articles.select(["title", "body"]), "comparing texts")))
 

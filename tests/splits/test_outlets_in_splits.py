@@ -14,7 +14,7 @@ def table():
     """Each outlet is written in three ways."""
     table = articles().drop_null()
     forms = np.resize(["{}.com", "{}.co.uk", "The {}"], len(table))
-    return replaced(table, site=map(str.format, forms, table["site"].to_pylist()))
+    return replaced(table, site=map(str.format, forms, table["site"].to_pylist(), strict=True))
 
 
 def outlets(part):

@@ -29,7 +29,7 @@ def is_table(file: File) -> bool:
     return file.named or file.suffix in READERS
 
 
-def read_file(file: File, wanted: Wanted, reading: Reading) -> Generator[pa.Table, None, None]:
+def read_file(file: File, wanted: Wanted, reading: Reading) -> Generator[pa.Table]:
     module = "delimited" if file.suffix == ".txt" else READERS.get(file.suffix)
     if module is None:
         raise InputError(

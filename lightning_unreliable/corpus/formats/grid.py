@@ -36,7 +36,7 @@ class Wanted:
     @classmethod
     def of(
         cls, usual: Iterable[str], given: Iterable[str | int | None], essential: Sequence[str] = ()
-    ) -> "Wanted":
+    ) -> Wanted:
         named = [str(name) for name in given if name not in (None, "")]
         words = [name for name in named if not is_position(name)]
         needed = frozenset(map(fold_name, [*essential, *words] if essential else ()))

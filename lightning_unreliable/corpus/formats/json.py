@@ -127,7 +127,7 @@ def _keyed_by_site(file: File, wanted: Wanted, reading: Reading) -> pa.Table | N
         try:
             small = path.stat().st_size <= OBJECT_BYTES
             content = small and json.loads(path.read_bytes(), object_pairs_hook=remember)
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             return None
     if not isinstance(content, dict) or any(isinstance(value, list) for value in content.values()):
         return None

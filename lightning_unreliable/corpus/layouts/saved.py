@@ -60,7 +60,7 @@ def _manifest(file: File) -> dict[str, Any] | None:
     """Our own manifest, or None if another program wrote this file."""
     try:
         manifest = json.loads(Path(file.path).read_bytes())
-    except (OSError, ValueError, RecursionError):
+    except OSError, ValueError, RecursionError:
         return None
     if not isinstance(manifest, dict) or not {VERSION_KEY, "corpus", "classes"} <= manifest.keys():
         return None

@@ -68,7 +68,7 @@ def _first_row(file: File) -> dict[str, str] | None:
         )
 
 
-def _rows(file: File) -> Generator[dict[str, str], None, None]:
+def _rows(file: File) -> Generator[dict[str, str]]:
     """The attributes of each <article>, and its text as `body`. Only one article is held at a time."""
     done: list[dict[str, str]] = []
     attributes: dict[str, str] = {}
