@@ -151,12 +151,7 @@ class Classifier(DebiasOptions, Predicting, LightningModule):
         loss = (batch.weight * functional.cross_entropy(logits, batch.label, reduction="none")).mean()
         self.train_accuracy.update(logits.argmax(dim=1) == batch.label)
         self.log("train/loss", loss, prog_bar=True, batch_size=len(logits))
-        if (
-            self.train_accuracy.update_count == 1
-        ):  # Lightning keeps the metric, and reads it as the epoch ends
-            self.log(
-                "train/accuracy", self.train_accuracy, on_step=False, on_epoch=True, batch_size=len(logits)
-            )
+        self.log("train/accuracy", self.train_accuracy, on_step=False, on_epoch=True, batch_size=len(logits))
         return loss + self._penalty(batch, embedding)
 
     def validation_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> dict[str, Any]:

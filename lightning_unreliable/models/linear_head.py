@@ -71,7 +71,7 @@ def fit_head(
     for block in row_blocks(vectors):
         scaler.partial_fit(block)
     for block in row_blocks(vectors):
-        scaler.transform(block)
+        block[:] = scaler.transform(block)
     choices = [c] if c else [strength / len(labels) for strength in CANDIDATES]
     targets = np.eye(labels.max() + 1)[labels]
     words, idf = None, np.zeros(BUCKETS)
