@@ -30,7 +30,7 @@ class TrainingSites:
     """The outlet of every site of the training corpus, in training or not, if known."""
 
     @classmethod
-    def of_split(cls, corpus: Corpus, split: Split) -> Self:
+    def of_split(cls, corpus: "Corpus", split: "Split") -> Self:
         articles = split.table(corpus, "train", ["site", "label"])
         labels: dict[str, dict[str, int]] = defaultdict(dict)
         for row in articles.group_by(["site", "label"]).aggregate([([], "count_all")]).to_pylist():

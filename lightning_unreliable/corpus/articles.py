@@ -67,7 +67,7 @@ class Corpus:
         return self.reread(facts[POSITION].to_numpy(), text)
 
     @cached_property
-    def articles(self) -> datasets.Dataset:
+    def articles(self) -> "datasets.Dataset":
         """The articles as a memory-mapped dataset."""
         import datasets
 

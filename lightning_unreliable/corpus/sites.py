@@ -133,7 +133,7 @@ def _registered(host: str) -> str | None:
 
 
 @cache
-def _extractor() -> TLDExtract:
+def _extractor() -> "TLDExtract":
     from tldextract import TLDExtract
 
     # The bundled suffix list: no request is made, and a site is the same on every day.

@@ -69,7 +69,7 @@ class ArticleDataModule(ReadOptions, LightningDataModule):
     def part(self, name: str) -> Part:
         raise NotImplementedError
 
-    def dataset(self, part: str) -> datasets.Dataset:
+    def dataset(self, part: str) -> "datasets.Dataset":
         """A part's articles, with the columns id, title, body, site, date, label (a ClassLabel) and weight."""
         return self.part(part).to_dataset()
 

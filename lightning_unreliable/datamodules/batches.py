@@ -83,7 +83,7 @@ class Batch:
     """A repeat of another process's batch, for a process that would have none. Leave it out of metrics."""
     rows: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64), repr=False)
     """Each article's row in the corpus."""
-    source: Part | None = field(default=None, repr=False)
+    source: "Part | None" = field(default=None, repr=False)
     """The whole part that the batch was taken from, with its corpus and split."""
 
     def pin_memory(self) -> Batch:

@@ -116,7 +116,7 @@ class Part(Dataset):
             return self.tokens.lengths
         return pc.add(*(pc.binary_length(self.corpus.table[name]) for name in ("title", "body"))).to_numpy()
 
-    def to_dataset(self) -> datasets.Dataset:
+    def to_dataset(self) -> "datasets.Dataset":
         """The articles as a `datasets.Dataset`, whose text stays memory-mapped."""
         import datasets
 

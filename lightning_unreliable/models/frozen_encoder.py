@@ -98,7 +98,7 @@ class FrozenEncoder:
         return np.concatenate(pieces, axis=1)
 
     def embed_blocks(
-        self, tokens: CorpusTokens, blocks: Sequence[np.ndarray], batch_size: int, device: torch.device
+        self, tokens: "CorpusTokens", blocks: Sequence[np.ndarray], batch_size: int, device: torch.device
     ) -> Iterator[np.ndarray]:
         """The vectors of each block of a corpus's rows. An interruption loses no finished batch."""
         pause = 1 if sys.stderr.isatty() else 60  # a log file needs progress too, but seldom

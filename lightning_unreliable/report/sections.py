@@ -22,7 +22,7 @@ class Panels:
 
     title: str
     caption: str
-    pictures: Sequence[Picture]
+    pictures: Sequence["Picture"]
 
     def __bool__(self) -> bool:
         return bool(self.pictures)
@@ -100,7 +100,7 @@ class Report:
         return [table for group in groups for table in group if isinstance(table, Table) and table]
 
     @property
-    def pictures(self) -> list[Picture]:
+    def pictures(self) -> list["Picture"]:
         return [
             picture for block in self._blocks() if isinstance(block, Panels) for picture in block.pictures
         ]
