@@ -12,7 +12,7 @@ from xxhash import xxh3_64_intdigest
 
 from lightning_unreliable.analysis.predictions import NONE, cross_count
 from lightning_unreliable.probes.counts import Input, count_words
-from lightning_unreliable.probes.regression import fit_regression, product, tuning_sample
+from lightning_unreliable.probes.regression import fit_regression, held_out_logits
 from lightning_unreliable.probes.tfidf import inverse_frequencies, tfidf
 from lightning_unreliable.spilling import mapped, row_blocks
 from lightning_unreliable.splits.dealing import deal_folds
@@ -82,10 +82,11 @@ def fit_head(
 
     chosen, shares, held_out = len(choices) // 2, np.ones(2), None
     if (folds := _folds(labels, outlets)) is not None:
-        by_vectors, by_words = _held_out_logits(vectors, words, labels, weights, choices, folds)
+        by_vectors = held_out_logits(vectors, labels, weights, choices, folds)
         chosen = int(np.argmin([_best_shares(logits[None], labels, weights)[1] for logits in by_vectors]))
         held_out = by_vectors[chosen]
         if words is not None:
+            (by_words,) = held_out_logits(words, labels, weights, [TFIDF_C], folds)
             shares = _best_shares(np.stack([held_out, by_words]), labels, weights)[0]
             held_out = shares[0] * held_out + shares[1] * by_words
 
@@ -113,30 +114,6 @@ def _folds(labels: np.ndarray, outlets: np.ndarray) -> np.ndarray | None:
     folds = deal_folds(counts, FOLDS, np.random.default_rng(0))[groups]
     in_folds = cross_count(folds, labels, (FOLDS, counts.shape[1]))
     return folds if in_folds.any(axis=1).all() and (in_folds < in_folds.sum(axis=0)).all() else None
-
-
-def _held_out_logits(
-    vectors: np.ndarray,
-    words: sparse.csr_array | None,
-    labels: np.ndarray,
-    weights: np.ndarray,
-    choices: list[float],
-    folds: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Those from the vectors under each choice of C, and those from the words."""
-    targets = np.eye(labels.max() + 1)[labels]
-    by_vectors, by_words = np.zeros((len(choices), *targets.shape)), np.zeros(targets.shape)
-    for fold in range(FOLDS):
-        held = folds == fold
-        sample, own = tuning_sample(np.flatnonzero(~held), labels, weights)
-        fitted_on, fitted = vectors[sample], None
-        for index, c in enumerate(choices):
-            fitted = fit_regression(fitted_on, targets[sample], own, c, tolerance=1e-3, start=fitted)
-            by_vectors[index, held] = product(vectors, fitted[0])[held] + fitted[1]
-        if words is not None:
-            coefficients, intercepts = fit_regression(words[sample], targets[sample], own, TFIDF_C)
-            by_words[held] = (words @ coefficients)[held] + intercepts
-    return by_vectors, by_words
 
 
 def _best_shares(logits: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, float]:

@@ -8,7 +8,7 @@ from scipy.special import log_softmax, softmax
 from sklearn.model_selection import StratifiedGroupKFold
 
 from lightning_unreliable.probes.counts import WordCounts
-from lightning_unreliable.probes.regression import fit_regression, tuning_sample
+from lightning_unreliable.probes.regression import fit_regression, held_out_logits
 from lightning_unreliable.probes.tfidf import Tfidf
 
 CANDIDATE_CS = (1.0, 10.0, 100.0)
@@ -58,15 +58,10 @@ def choose_c(features: sparse.csr_array, codes: np.ndarray, weights: np.ndarray,
 
     On a few dozen sites, accuracy is too coarse to rank the candidates.
     """
-    totals, losses = np.bincount(codes, weights), np.zeros(len(CANDIDATE_CS))
-    if min(len(np.unique(groups[codes == code])) for code in range(len(totals))) < TUNING_FOLDS:
+    if min(len(np.unique(groups[codes == code])) for code in np.unique(codes)) < TUNING_FOLDS:
         return CANDIDATE_CS[len(CANDIDATE_CS) // 2]
-    targets = np.eye(len(totals))[codes]
-    for kept, held in StratifiedGroupKFold(TUNING_FOLDS).split(codes, codes, groups):
-        sample, own = tuning_sample(kept, codes, weights)
-        fitted_on = features[sample]
-        for index, c in enumerate(CANDIDATE_CS):
-            coefficients, intercepts = fit_regression(fitted_on, targets[sample], own, c)
-            logs = log_softmax((features @ coefficients)[held] + intercepts, axis=1)
-            losses[index] -= weights[held] @ (logs * targets[held]).sum(axis=1)
-    return CANDIDATE_CS[losses.argmin()]
+    folds = np.empty(len(codes), int)
+    for fold, (_, held) in enumerate(StratifiedGroupKFold(TUNING_FOLDS).split(codes, codes, groups)):
+        folds[held] = fold
+    logs = log_softmax(held_out_logits(features, codes, weights, CANDIDATE_CS, folds), axis=2)
+    return CANDIDATE_CS[(logs[:, np.arange(len(codes)), codes] @ weights).argmax()]

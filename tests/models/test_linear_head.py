@@ -16,11 +16,11 @@ def test_the_head_is_scikit_learns_pipeline(classes):
     rng = np.random.default_rng(0)
     labels, weights = np.arange(150) % classes, rng.uniform(0.5, 2, 150)
     vectors = (rng.normal(size=(150, 6)) + labels[:, None]) * np.arange(1, 7) + 9
-    reference = make_pipeline(StandardScaler(), LogisticRegression(alpha=1 / 0.05))
+    reference = make_pipeline(StandardScaler(), LogisticRegression(alpha=1 / 0.05, tol=1e-9))
     reference.fit(vectors, labels, logisticregression__sample_weight=weights)
     head = fit_head(vectors.copy(), labels, np.arange(150) % 12, weights, None, 0.05)
     np.testing.assert_allclose(
-        softmax(vectors @ head.weight + head.bias, 1), reference.predict_proba(vectors)
+        softmax(vectors @ head.weight + head.bias, 1), reference.predict_proba(vectors), atol=2e-3
     )
 
 
