@@ -36,6 +36,15 @@ def some(names: Iterable[object], limit: int = 8) -> str:
     return ", ".join(listed[:limit]) + rest
 
 
+def counted(number: int, noun: str, plural: str | None = None) -> str:
+    """A number with its noun.
+
+    >>> counted(1, "site"), counted(1200, "copy", "copies")
+    ('1 site', '1,200 copies')
+    """
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
 def aligned(rows: Sequence[Sequence[str]]) -> str:
     """Lay out a table: the first column to the left, the others to the right.
 

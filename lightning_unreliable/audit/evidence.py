@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow.compute as pc
 
 from lightning_unreliable.audit.commands import changed_flags, command_line
-from lightning_unreliable.audit.finding import counted, excerpt
+from lightning_unreliable.audit.finding import excerpt
 from lightning_unreliable.audit.options import AuditOptions
 from lightning_unreliable.audit.scores import Result, run_all
 from lightning_unreliable.corpus import Corpus, ReadOptions, load_corpus
@@ -21,6 +21,7 @@ from lightning_unreliable.probes import Input, Probes
 from lightning_unreliable.probes.salience import SalientWord, salient_words
 from lightning_unreliable.splits import HOLDS_OUT_SITES, STRATEGIES, options_for, small_share_warning
 from lightning_unreliable.tables import take_rows
+from lightning_unreliable.terminal import counted
 from lightning_unreliable.text.boilerplate import Boilerplate, find_boilerplate
 from lightning_unreliable.text.copies import copy_groups
 from lightning_unreliable.text.giveaways import ClassSample, Giveaway

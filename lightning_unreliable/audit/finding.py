@@ -59,12 +59,3 @@ def excerpt(text: str, width: int = 160) -> str:
     """
     short = shorten(text[: 10 * width], width, placeholder="…")
     return short if short != "…" else f"{text.strip()[: width - 1]}…"
-
-
-def counted(number: int, noun: str, plural: str | None = None) -> str:
-    """A number with its noun.
-
-    >>> counted(1, "site"), counted(1200, "copy", "copies")
-    ('1 site', '1,200 copies')
-    """
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"

@@ -3,7 +3,6 @@
 import math
 from typing import Any
 
-from lightning_unreliable.audit.finding import counted
 from lightning_unreliable.audit.growth import Growth
 from lightning_unreliable.audit.result import STRATEGY_NAMES, Audit
 from lightning_unreliable.audit.scores import Result, size_in_words
@@ -11,6 +10,7 @@ from lightning_unreliable.grid import FOLDED
 from lightning_unreliable.report import render
 from lightning_unreliable.report.sections import Bar, Bars, Block
 from lightning_unreliable.report.tables import Table, value
+from lightning_unreliable.terminal import counted
 
 _TONES = {"given": "neutral", "random": "leaky", "time": "leaky", FOLDED: "honest", "site_time": "honest"}
 

@@ -9,11 +9,11 @@ import numpy as np
 import pyarrow as pa
 
 from lightning_unreliable.analysis import Estimate, Tally, over_seeds, predictions_table, score
-from lightning_unreliable.audit.finding import counted
 from lightning_unreliable.audit.options import AuditOptions
 from lightning_unreliable.grid import FOLDED, Estimates, Size, run_probes
 from lightning_unreliable.probes import Input, Probes, Scorer
 from lightning_unreliable.splits import Split
+from lightning_unreliable.terminal import counted
 
 BALANCED = "balanced_accuracy"
 PROBE_NAMES = {

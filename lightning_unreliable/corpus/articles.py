@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from lightning_unreliable.corpus.cells import count
 from lightning_unreliable.corpus.outlets import group_outlets, outlet_notes
 from lightning_unreliable.errors import InputError, option
-from lightning_unreliable.terminal import some
+from lightning_unreliable.terminal import counted, some
 
 if TYPE_CHECKING:
     import datasets
@@ -114,8 +114,8 @@ class Corpus:
         first, last = pc.min_max(dates).as_py().values()
         site_count = pc.count_distinct(sites).as_py()
         facts = [
-            f"{len(self):,} articles",
-            f"{site_count:,} sites{_lacking(sites)}" if site_count else "no sites",
+            counted(len(self), "article"),
+            counted(site_count, "site") + _lacking(sites) if site_count else "no sites",
             f"{first} to {last}{_lacking(dates)}" if first else "no dates",
         ]
         lines = [f"{self.name}{' (synthetic)' if self.synthetic else ''}: {', '.join(facts)}"]

@@ -23,7 +23,7 @@ from lightning_unreliable.corpus.files import File
 from lightning_unreliable.corpus.rows import PENDING, Rows
 from lightning_unreliable.corpus.sources import Plan
 from lightning_unreliable.errors import InputError, option
-from lightning_unreliable.terminal import some
+from lightning_unreliable.terminal import counted, some
 
 TEXT = pa.schema({"title": pa.string(), "body": pa.string()})
 LEAST_BATCH_ROWS = 128
@@ -43,7 +43,7 @@ def write_corpus(
     keep = _kept(facts, reading.labelled)
     if limit := reading.options.per_site:
         beyond = _beyond_sample(facts, keep, limit)
-        reason = f"beyond the sample of {limit:,} articles a site"
+        reason = f"beyond the sample of {counted(limit, 'article')} a site"
         facts = with_columns(facts, reason=pc.if_else(beyond, reason, facts["reason"]))
         keep = pc.and_not(keep, beyond)
     about["left_out"] = _left_out(facts.filter(pc.invert(keep)))

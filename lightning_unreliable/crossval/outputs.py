@@ -22,7 +22,7 @@ from lightning_unreliable.study.plan import FOLDS, StoredCell, StudyPlan, in_wor
 from lightning_unreliable.study.prepare import Study
 from lightning_unreliable.study.results import Results
 from lightning_unreliable.study.upload import publish
-from lightning_unreliable.terminal import PROGRAM, short_path
+from lightning_unreliable.terminal import PROGRAM, counted, short_path
 from lightning_unreliable.text.junk import junk_warning
 
 MODEL = "model"
@@ -110,10 +110,10 @@ def _cautions(study: Study, tested: int) -> list[str]:
     if study.corpus.synthetic:
         notes.append("The demo corpus is synthetic: these results say nothing about real news.")
     if lacking := study.corpus.table["site"].null_count:
-        notes.append(f"{lacking:,} articles have no site, so they were neither tested nor trained on.")
+        notes.append(f"Training and testing left out {counted(lacking, 'article')} without a site.")
     if missing := len(study.corpus) - lacking - tested:
         notes.append(
-            f"The model gave no prediction for {missing:,} articles. Is trainer.limit_test_batches set?"
+            f"The model gave no prediction for {counted(missing, 'article')}. Is trainer.limit_test_batches set?"
         )
     return notes
 

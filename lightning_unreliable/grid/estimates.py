@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from lightning_unreliable.analysis import Estimate, Scores, Tally, difference_over_seeds, over_seeds, score
 from lightning_unreliable.grid.cells import FOLDED, Cell, group_by_seed
+from lightning_unreliable.terminal import counted
 
 SCORED_PARTS = ("val", "test", "seen")
 Place = tuple[str, str, str]
@@ -23,7 +24,7 @@ class Size(NamedTuple):
     sites: int
 
     def __str__(self) -> str:
-        return f"{self.articles:,} articles" + f" of {self.sites:,} sites" * bool(self.sites)
+        return counted(self.articles, "article") + f" of {counted(self.sites, 'site')}" * bool(self.sites)
 
 
 class Estimates:

@@ -32,7 +32,7 @@ from lightning_unreliable.scoring.sources import (
     stored_source,
 )
 from lightning_unreliable.splits.files import require_unused
-from lightning_unreliable.terminal import printable, some
+from lightning_unreliable.terminal import counted, printable, some
 
 log = logging.getLogger(__name__)
 
@@ -216,7 +216,8 @@ def _parted(system: System, written: list[str], gold: Gold, reading: ReadOptions
     seen, unseen, notes = table.filter(is_seen), table.filter(pc.invert(is_seen)), list(system.notes)
     if siteless := table["site"].null_count:
         notes.append(
-            f"{siteless:,} articles have no site. They count as unseen, but may be of a training site."
+            f"There is no site for {counted(siteless, 'article')}. Such articles count as unseen, but may be of a "
+            "training site."
         )
     if not len(seen):
         notes.append(

@@ -10,6 +10,7 @@ from lightning_unreliable.splits.assignment import COPY_OF, MIN_CLASS_ARTICLES, 
 from lightning_unreliable.splits.by_site import SEEN_SIZE, require_outlets
 from lightning_unreliable.splits.dealing import deal_folds, hold_out
 from lightning_unreliable.splits.options import flag
+from lightning_unreliable.terminal import counted
 
 FOLDS = 5
 _SEEN_SHARE = 0.05
@@ -55,7 +56,7 @@ def article_folds(articles: Articles, folds: int, rng: np.random.Generator) -> n
     require_outlets(articles, 2, "one to train on while another is tested")
     if folds > (outlets := len(articles.outlet_names)):
         raise InputError(
-            f"{articles.corpus.name} has {outlets:,} outlets, too few for {folds:,} folds. "
+            f"{articles.corpus.name} has {counted(outlets, 'outlet')}, too few for {folds:,} folds. "
             f"For one outlet a fold, give {flag('folds', outlets)}."
         )
     dealt = deal_folds(articles.count_by_outlet(), folds, rng)

@@ -13,6 +13,7 @@ from lightning_unreliable.corpus.outlets import Choices, group_outlets
 from lightning_unreliable.corpus.sites import site_of
 from lightning_unreliable.errors import InputError
 from lightning_unreliable.splits.dealing import deal_folds
+from lightning_unreliable.terminal import counted
 
 
 class SiteKFold(BaseCrossValidator):
@@ -51,7 +52,7 @@ class SiteKFold(BaseCrossValidator):
         names, outlet = np.unique(self._outlets_of(groups), return_inverse=True)
         if self.n_splits > len(names):
             raise InputError(
-                f"groups has {len(names):,} outlets, too few for {self.n_splits:,} folds. Lower n_splits."
+                f"groups has {counted(len(names), 'outlet')}, too few for {self.n_splits:,} folds. Lower n_splits."
             )
         label = np.zeros(len(outlet), int)
         if y is not None:

@@ -12,6 +12,7 @@ from lightning_unreliable.study import tables
 from lightning_unreliable.study.breakdown import Run, month_blocks, size_section, word_section
 from lightning_unreliable.study.results import LEVELS, Results
 from lightning_unreliable.study.similarity import similarity_tables
+from lightning_unreliable.terminal import counted
 
 METHOD = [
     "A seed draws the split and seeds the training. All models share each seed's split, so their differences are "
@@ -64,7 +65,7 @@ def study_report(results: Results) -> Report:
     ]
     facts = [
         f"{corpus['articles']:,} articles",
-        f"{corpus['sites']:,} sites",
+        counted(corpus["sites"], "site"),
         f"{len(corpus['classes'])} classes",
     ]
     headline, *notes = _headline(results)

@@ -11,7 +11,7 @@ from lightning_unreliable.grid import FOLDED
 from lightning_unreliable.report.tables import Table, Value, value
 from lightning_unreliable.splits import HOLDS_OUT_SITES
 from lightning_unreliable.study.results import LEVELS, Results
-from lightning_unreliable.terminal import some
+from lightning_unreliable.terminal import counted, some
 
 # strategy: (its heading, how it parts the articles)
 STRATEGIES = {
@@ -151,7 +151,7 @@ def size_table(results: Results) -> Table:
     for strategy in results.strategies:
         sizes = [results.size(strategy, part) for part in parts]
         cells = [
-            Value(f"{own.articles:,}", f"of {own.sites:,} sites" * bool(own.sites)) if own else "-"
+            Value(f"{own.articles:,}", f"of {counted(own.sites, 'site')}" * bool(own.sites)) if own else "-"
             for own in sizes
         ]
         rows.append([STRATEGIES[strategy][0], *cells])

@@ -145,7 +145,7 @@ def test_the_splitter_serves_as_cv_with_and_without_metadata_routing():
     [
         (None, "pass them as groups"),
         (["a", None, "https://bit.ly/x"], "2 of the groups name no site"),
-        (["CNN", "cnn.com", "cnn.de"], "1 outlets.*n_splits"),
+        (["CNN", "cnn.com", "cnn.de"], "1 outlet, .*n_splits"),
     ],
 )
 def test_the_splitter_refuses_groups_that_it_cannot_keep_apart(groups, message):

@@ -145,7 +145,7 @@ def test_python_takes_a_dataframe_and_the_users_own_module(articles, tmp_path):
     assert found.metrics["test/articles"] == 470
     assert found.metrics["seen/balanced_accuracy"] > 0.6
     assert list(found.comparison.scores["system"]) == ["BagOfWords", "tuned TF-IDF"]
-    assert "10 articles have no site" in str(found)
+    assert "left out 10 articles without a site" in str(found)
     fold = next(tmp_path.glob("folds/runs/model/*/*fold0*/"))
     assert "val" in read_manifest(fold)["parts"]
     assert yaml.safe_load((fold / "config.yaml").read_text())["best"]["monitor"] == "val/balanced_accuracy"

@@ -3,8 +3,8 @@
 import pandas as pd
 
 from lightning_unreliable.audit.evidence import Evidence
-from lightning_unreliable.audit.finding import MOST_EXAMPLES, Finding, counted, graded
-from lightning_unreliable.terminal import some
+from lightning_unreliable.audit.finding import MOST_EXAMPLES, Finding, graded
+from lightning_unreliable.terminal import counted, some
 from lightning_unreliable.text.copies import copy_groups
 
 WARNING_SHARE = 0.005

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from lightning_unreliable.analysis import over_seeds
 from lightning_unreliable.audit.evidence import Evidence
-from lightning_unreliable.audit.finding import MOST_EXAMPLES, Finding, counted, excerpt, graded
+from lightning_unreliable.audit.finding import MOST_EXAMPLES, Finding, excerpt, graded
 from lightning_unreliable.audit.scores import BALANCED, size_in_words, tally_of
 from lightning_unreliable.corpus.identity import shuffled_rows
 from lightning_unreliable.errors import InputError
@@ -16,7 +16,7 @@ from lightning_unreliable.grid import Size
 from lightning_unreliable.probes import LogisticProbe, count_words
 from lightning_unreliable.splits import options_for, split_corpus
 from lightning_unreliable.tables import take_rows
-from lightning_unreliable.terminal import some
+from lightning_unreliable.terminal import counted, some
 from lightning_unreliable.text.giveaways import Editor, Giveaway, MarkCutter, habit_mender
 
 # How much more of one class than of another holds the strongest sign.

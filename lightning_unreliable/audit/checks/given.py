@@ -4,9 +4,9 @@ import pandas as pd
 
 from lightning_unreliable.audit.checks.copies import group_examples
 from lightning_unreliable.audit.evidence import Evidence
-from lightning_unreliable.audit.finding import MOST_EXAMPLES, Finding, counted, graded
+from lightning_unreliable.audit.finding import MOST_EXAMPLES, Finding, graded
 from lightning_unreliable.errors import InputError, option
-from lightning_unreliable.terminal import some
+from lightning_unreliable.terminal import counted, some
 
 
 def given_sites(evidence: Evidence) -> Finding:

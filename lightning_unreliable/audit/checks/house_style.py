@@ -3,10 +3,10 @@
 import pyarrow.compute as pc
 
 from lightning_unreliable.audit.evidence import Evidence
-from lightning_unreliable.audit.finding import MOST_EXAMPLES, Finding, counted, excerpt, graded
+from lightning_unreliable.audit.finding import MOST_EXAMPLES, Finding, excerpt, graded
 from lightning_unreliable.errors import InputError
 from lightning_unreliable.tables import take_rows
-from lightning_unreliable.terminal import some
+from lightning_unreliable.terminal import counted, some
 from lightning_unreliable.text.boilerplate import Boilerplate, passage_pattern
 from lightning_unreliable.text.self_naming import SelfNaming
 from lightning_unreliable.text.words import joined

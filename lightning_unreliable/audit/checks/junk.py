@@ -7,9 +7,9 @@ import pyarrow.compute as pc
 
 from lightning_unreliable.audit.checks.copies import group_examples
 from lightning_unreliable.audit.evidence import Evidence
-from lightning_unreliable.audit.finding import Finding, counted, graded
+from lightning_unreliable.audit.finding import Finding, graded
 from lightning_unreliable.errors import InputError, option
-from lightning_unreliable.terminal import some
+from lightning_unreliable.terminal import counted, some
 from lightning_unreliable.text import formatting
 from lightning_unreliable.text.junk import ERROR_BODY, ERROR_PAGE, LEAST_REPEATS
 from lightning_unreliable.text.words import joined, map_batches

@@ -2,11 +2,12 @@
 
 from lightning_unreliable.analysis import difference_over_seeds
 from lightning_unreliable.audit.evidence import Evidence
-from lightning_unreliable.audit.finding import MOST_EXAMPLES, Finding, counted, graded
+from lightning_unreliable.audit.finding import MOST_EXAMPLES, Finding, graded
 from lightning_unreliable.audit.scores import BALANCED, PROBE_NAMES
 from lightning_unreliable.errors import InputError
 from lightning_unreliable.grid import FOLDED
 from lightning_unreliable.probes.identity import identify_sites
+from lightning_unreliable.terminal import counted
 
 # A difference counts if it is this large, and its interval leaves out zero.
 LEAST_POINTS = 0.05

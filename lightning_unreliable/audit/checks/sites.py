@@ -7,9 +7,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from lightning_unreliable.audit.evidence import DOMINANT_SHARE, Evidence
-from lightning_unreliable.audit.finding import MOST_EXAMPLES, Finding, counted
+from lightning_unreliable.audit.finding import MOST_EXAMPLES, Finding
 from lightning_unreliable.corpus.sites import fold_name, stem_of
-from lightning_unreliable.terminal import some
+from lightning_unreliable.terminal import counted, some
 
 FEW_SITES = 3
 UNEVEN = 0.2
