@@ -17,6 +17,7 @@ import torch
 import yaml
 from scipy.special import softmax
 
+from benchmarks.precision import products_in_bf16
 from lightning_unreliable import read_corpus
 from lightning_unreliable.analysis import difference_over_seeds, over_seeds, predictions_table, score
 from lightning_unreliable.analysis.predictions import site_codes
@@ -48,6 +49,8 @@ SMALL = ROBUST | {"encoder": "sentence-transformers/all-MiniLM-L6-v2"}
 RECIPES: dict[str, Any] = {
     "robust": ROBUST,
     "baseline": None,
+    "float32": ROBUST | {"bf16": False},
+    "bf16": ROBUST | {"bf16": True},
     "frozen": shipped("frozen.yaml"),
     "no_tfidf": ROBUST | {"tfidf": False},
     "no_site_balance": ROBUST | {"site_balance": 0},
@@ -86,7 +89,8 @@ def frozen_predictions(
     encoder = FrozenEncoder(recipe["encoder"], np.atleast_1d(recipe["pooling"]).tolist(), recipe["layer"])
     own = tokens(corpus, recipe["encoder"], recipe["max_length"])
     device = torch.device(device_type("auto"))
-    with torch.autocast(device.type, torch.bfloat16, enabled=native_bf16(device)):
+    bf16 = recipe.get("bf16", native_bf16(device))
+    with torch.autocast(device.type, torch.bfloat16, enabled=bf16), products_in_bf16(device):
         (vectors,) = encoder.embed_blocks(own, [np.arange(len(corpus))], 32, device)
     counts = hashed_counts(corpus.table, "pair")
     outlets = site_codes(outlet_column(corpus.table["site"], corpus.outlets))[1]
@@ -140,14 +144,16 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--data.per_site", dest="per_site", type=int)
     options = parser.parse_args()
-    corpus, tallies = read_corpus(options.corpus, per_site=options.per_site), {}
-    rows = [["recipe", *METRICS, f"minus {options.recipes[0]}"]]
+    corpus, tallies, predicted = read_corpus(options.corpus, per_site=options.per_site), {}, {}
+    rows = [["recipe", *METRICS, f"minus {options.recipes[0]}", "same predictions"]]
     for name in options.recipes:
         tables = pooled_predictions(corpus, name, options.seeds)
         tallies[name] = {seed: score(table, intervals=False).tally for seed, table in enumerate(tables)}
         gain = difference_over_seeds(tallies[name], tallies[options.recipes[0]], METRICS[0])
         scores = [value(over_seeds(tallies[name], metric)) for metric in METRICS]
-        rows.append([name, *map(str, scores), str(value(gain, difference=True))])
+        predicted[name] = pa.concat_tables(tables)["prediction"].to_numpy()
+        same = np.mean(predicted[name] == predicted[options.recipes[0]])
+        rows.append([name, *map(str, scores), str(value(gain, difference=True)), f"{same:.2%}"])
         if name == options.recipes[0]:
             articles = pa.concat_tables(tables).to_pandas()
             wrong = articles[articles["label"] != articles["prediction"]]
