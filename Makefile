@@ -25,7 +25,7 @@ test: lint
 test-slow: install
 	$(BIN)/pytest -q -m slow
 
-# For a machine with a GPU. Without one the tests skip, and the benchmark takes the CPU.
+# For a machine with a GPU. Without one the tests simulate it or skip, and the benchmark takes the CPU.
 test-gpu: install
 	HF_HUB_OFFLINE=1 $(BIN)/pytest -q -rs tests/gpu
 	HF_HUB_OFFLINE=1 $(BIN)/python -m benchmarks.gpu

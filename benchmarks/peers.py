@@ -22,6 +22,8 @@ from transformers import (
     TrainingArguments,
 )
 
+NO_DOWNLOADS = {"use_kernels": False}  # on a GPU, transformers would fetch kernels from the Hub
+
 
 def device():
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
@@ -58,7 +60,7 @@ def hf_trainer(parts, folder, encoder, pair, precision, **arguments):
     }
     batch_size = 8 if pair else 32
     trainer = Trainer(
-        AutoModelForSequenceClassification.from_pretrained(encoder, num_labels=len(classes)),
+        AutoModelForSequenceClassification.from_pretrained(encoder, num_labels=len(classes), **NO_DOWNLOADS),
         TrainingArguments(
             folder,
             per_device_train_batch_size=batch_size,
@@ -111,7 +113,7 @@ class Scorer(torch.nn.Module):
         super().__init__()
         kind = AutoModel if job.pair else AutoModelForSequenceClassification
         dtype = torch.bfloat16 if job.precision == "bf16" else torch.float32
-        self.pair, self.model = job.pair, kind.from_pretrained(job.encoder, dtype=dtype)
+        self.pair, self.model = job.pair, kind.from_pretrained(job.encoder, dtype=dtype, **NO_DOWNLOADS)
         self.eval()
 
     def forward(self, input_ids, attention_mask):

@@ -17,6 +17,9 @@ from lightning_unreliable.models import packed as packing
 from lightning_unreliable.models.attention import padded_length
 from lightning_unreliable.models.pretrained import longest_input
 
+# Without the second, transformers downloads kernels from the Hub and runs them once a model is on a GPU.
+NO_REMOTE_CODE: dict[str, Any] = {"trust_remote_code": False, "use_kernels": False}
+
 
 class Encoder(nn.Module):
     """Maps tokens to logits and embeddings.
@@ -57,8 +60,8 @@ class Encoder(nn.Module):
             revision=revision,
             ignore_mismatched_sizes=True,  # reported below, in plain words
             dtype=torch.float32,
-            trust_remote_code=False,
             output_loading_info=True,
+            **NO_REMOTE_CODE,
         )
         untrained = [*loaded["missing_keys"], *(key for key, *_ in loaded["mismatched_keys"])]
         body = f"{transformer.base_model_prefix}."
@@ -86,7 +89,8 @@ class Encoder(nn.Module):
         plain.pop("quantization_config", None)
         settings = AutoConfig.for_model(**plain)
         model_class: Any = AutoModelForSequenceClassification._model_mapping[type(settings)]
-        encoder = cls(model_class.from_pretrained(None, config=settings, state_dict=weights), packed)
+        transformer = model_class.from_pretrained(None, config=settings, state_dict=weights, **NO_REMOTE_CODE)
+        encoder = cls(transformer, packed)
         encoder.head_pretrained = True
         return encoder
 
