@@ -46,7 +46,7 @@ def relabelling_table(comparison: Comparison) -> Table:
     skilled = [
         name
         for name, own in comparison.scored.items()
-        if own.metrics.get("site_mean_accuracy_low", 0) > chance
+        if own.metrics.get("site_mean_accuracy_low", 0) > chance + 1e-9  # beyond rounding
     ]
     judges = sites[
         sites["system"].isin([name for name in skilled if name != comparison.reference] or skilled)

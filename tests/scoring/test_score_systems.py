@@ -283,6 +283,13 @@ def test_sites_that_contradict_their_label_are_listed_but_not_for_refusals(tmp_p
     assert [row.split("|")[1].strip() for row in rows] == list(sizes[[0, 9]])
 
 
+@pytest.mark.parametrize("answer", ["fake", "real"])
+@pytest.mark.parametrize("seed", range(6))
+def test_a_constant_system_contradicts_no_label(answer, seed):
+    constant = articles(seed=seed)[["id", "site", "label"]].assign(prediction=answer)
+    assert "contradict" not in str(score_systems(constant))
+
+
 def test_a_tables_text_stays_text(tmp_path):
     markup = "<script>alert(1)</script>[x](y)\x1b[2J"
     table = NEWS.assign(
