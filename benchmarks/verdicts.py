@@ -18,7 +18,7 @@ from lightning_unreliable.analysis.votes import ENOUGH_ARTICLES
 from lightning_unreliable.models import load_classifier
 from lightning_unreliable.runs.calibrating import calibrate_on
 from lightning_unreliable.text.sampling import site_samples
-from lightning_unreliable.verdicts import judge
+from lightning_unreliable.verdicts import Texts, judge
 from lightning_unreliable.verdicts.judging import UNLIKE
 
 
@@ -41,7 +41,8 @@ def held_out(path: str, seeds: int = 5) -> None:
             texts = corpus.table.take(split.parts["test"])
             for size, found in sites.items():
                 rows = np.concatenate(list(site_samples(texts, size or len(texts)).values()))
-                judged = judge(test.take(rows), site_votes(test.take(rows)), texts.take(rows), calibration)
+                own = Texts.of_table(texts.take(rows))
+                judged = judge(test.take(rows), site_votes(test.take(rows)), own, calibration)
                 found.append(judged[1].to_pandas().query(f"articles >= {ENOUGH_ARTICLES}"))
                 articles += [judged[0].to_pandas()] * (size is None)
     print("articles", outcomes(pd.concat(articles)))
@@ -63,7 +64,9 @@ def foreign(folder: str, path: str, ratings: str | None) -> None:
         high = [site for site in corpus.outlets if corpus.domains.get(site, site) in set(rated)]
         table = table.filter(pa.compute.field("site").isin(high))
     blank = predictions_table(table, np.full((len(table), 2), 0.5), model.network.classes)
-    articles, sites = (own.to_pandas() for own in judge(blank, site_votes(blank), table, model.calibration))
+    articles, sites = (
+        own.to_pandas() for own in judge(blank, site_votes(blank), Texts.of_table(table), model.calibration)
+    )
     large = sites.query(f"articles >= {ENOUGH_ARTICLES}")
     print(f"{(articles['reason'] == UNLIKE).mean():.1%} of {len(articles):,} articles are unlike")
     print(

@@ -128,6 +128,11 @@ def labelled(predictions: pa.Table) -> pa.Table:
     )
 
 
+def sums_by(codes: np.ndarray, values: np.ndarray, count: int = 0) -> np.ndarray:
+    """The sum of the rows of `values` for each code, and for at least `count` codes."""
+    return np.column_stack([np.bincount(codes, column, count) for column in values.T])
+
+
 def cross_count(
     rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int], weights: np.ndarray | None = None
 ) -> np.ndarray:

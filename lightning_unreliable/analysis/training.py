@@ -70,6 +70,15 @@ class TrainingSites:
         trained_on = {outlets[site] for site in self.domains}
         return [outlets[site] in trained_on for site in sites]
 
+    def parted(
+        self, predictions: pa.Table, domains: Mapping[str, str] | None = None
+    ) -> tuple[pa.Table, pa.Table]:
+        """The other articles, and those whose outlet is known to have been in training."""
+        sites = predictions["site"].unique().drop_null()
+        trained_on = sites.filter(pa.array(self.contain(sites.to_pylist(), domains), pa.bool_()))
+        is_seen = pc.is_in(predictions["site"], trained_on)
+        return predictions.filter(pc.invert(is_seen)), predictions.filter(is_seen)
+
     def lookup_accuracy(self, predictions: pa.Table) -> float:
         """The accuracy of answering with the usual training label of the site, else its outlet, else all."""
         names, site = site_codes(predictions["site"])

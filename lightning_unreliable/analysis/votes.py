@@ -16,6 +16,7 @@ from lightning_unreliable.analysis.predictions import (
     outlet_codes,
     probabilities_of,
     site_codes,
+    sums_by,
     with_outlets,
 )
 
@@ -38,8 +39,7 @@ def site_votes(predictions: pa.Table) -> pa.Table:
     shape = len(names), len(classes)
     votes = cross_count(site, class_codes(predictions, "prediction"), shape)
     sizes = votes.sum(axis=1)
-    sums = [np.bincount(site, column, len(names)) for column in probabilities_of(predictions).T]
-    means = np.column_stack(sums) / sizes[:, None]
+    means = sums_by(site, probabilities_of(predictions), len(names)) / sizes[:, None]
 
     gold = class_codes(predictions, "label")
     labels = cross_count(site[gold != NONE], gold[gold != NONE], shape)

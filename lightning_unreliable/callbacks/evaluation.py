@@ -209,10 +209,16 @@ class EvaluationCallback(InRunFolder):
             classes = source.classes if source else next((own for own in named if _are_names(own)), None)
             tables[part], embeddings = join(outputs, classes, source)
             training = trained_on.sites if not source or has_sites_of(source, tables[part]) else None
-            scores = score(tables[part], training, _other_domains(loader, trained_on))
+            domains = _other_domains(loader, trained_on)
+            scores = score(tables[part], training, domains)
             write_parquet(folder / part / PREDICTIONS, tables[part])
             self._panels.add_confusion(part, tables[part])
             own = dict(scores.metrics)
+            if training and source and not source.split and (trained := own.get("outlets_in_training")):
+                # No split vouches for these articles, so those of a training outlet may be the training articles.
+                own = score(training.parted(tables[part], domains)[0]).metrics | {
+                    "outlets_in_training": trained
+                }
             for callback in members:
                 where = callback.own_folder(trainer) / part
                 own |= callback.report(

@@ -116,8 +116,8 @@ class Classifier(DebiasOptions, Predicting, LightningModule):
         if self.needs_bodies and not source.has_bodies and len(source.corpus) > 1:
             raise InputError(
                 f"{source.corpus.name}: no article has a body, and the pair model reads one. Name the column with "
-                f"{option('columns.body')}, or use the title model (leave out pair.yaml; for a frozen model, set "
-                f"{option('pair', 'model')} to false)."
+                f"{option('columns.body')}. If there are only titles, fit a title model: leave out pair.yaml, or "
+                f"for a frozen model set {option('pair', 'model')} to false."
             )
 
     def forward(self, tokens: Tokens) -> tuple[Tensor, Tensor]:

@@ -1,6 +1,6 @@
 """A trained classifier on texts in memory, with no Trainer."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any
 
@@ -18,14 +18,14 @@ from lightning_unreliable.errors import InputError
 from lightning_unreliable.models.encoder import moved
 from lightning_unreliable.models.kernels import native_bf16
 from lightning_unreliable.training_data import TrainingData
-from lightning_unreliable.verdicts import Calibration, judge
+from lightning_unreliable.verdicts import Calibration, Texts, judge
 from lightning_unreliable.verdicts.explaining import explain_article
 
 if TYPE_CHECKING:
     from lightning_unreliable.models.inputs import Inputs
 
 BATCH_SIZE = 32
-type Texts = str | Iterable[str | None]
+type Strings = str | Iterable[str | None]
 
 
 class Predicting(torch.nn.Module):
@@ -40,7 +40,9 @@ class Predicting(torch.nn.Module):
         @property
         def inputs(self) -> Inputs: ...
 
-    def predict(self, titles: Texts, bodies: Texts | None = None, sites: Texts | None = None) -> pd.DataFrame:
+    def predict(
+        self, titles: Strings, bodies: Strings | None = None, sites: Strings | None = None
+    ) -> pd.DataFrame:
         """A row for each article: prediction, verdict, reason, probabilities, and probability_CLASS for each class.
 
         Each argument is a list with an item an article, or one text. Sites can be names or URLs.
@@ -50,14 +52,24 @@ class Predicting(torch.nn.Module):
         frame[[f"probability_{name}" for name in self.network.classes]] = probabilities_of(predictions)
         return frame.set_axis(titles.index) if isinstance(titles, pd.Series) else frame
 
-    def predict_sites(self, titles: Texts, bodies: Texts | None, sites: Texts) -> pd.DataFrame:
+    def predict_sites(self, titles: Strings, bodies: Strings | None, sites: Strings) -> pd.DataFrame:
         """A row for each site, with the columns of sites.parquet."""
-        return self._judge(titles, bodies, sites)[1].to_pandas()
+        judged = self._judge(titles, bodies, sites)[1]
+        if not len(judged):
+            raise InputError("No article has a site. Give sites as names or URLs, or use predict.")
+        return judged.to_pandas()
 
     def explain(self, title: str, body: str = "", site: str | None = None) -> pd.DataFrame:
-        """A row for the title and each sentence, with what removing it does to the score. The strongest is first."""
-        (title,), (body,) = self._as_read(_articles([title], [body], [site], self.trained_on))
-        return explain_article(lambda *texts: self.score_texts(*texts)[0], title, body).to_pandas()
+        """A row for the title and each sentence, with what removing it does to the score. The strongest is first.
+
+        Each row also has the article's prediction, verdict and reason, as `predict` gives them.
+        """
+        if not all(map(pd.api.types.is_scalar, (title, body, site))):
+            raise InputError("explain takes one article. Call it for each in turn.")
+        (read_title,), (read_body,) = self._as_read(_articles([title], [body], [site], self.trained_on))
+        sentences = explain_article(lambda *texts: self.score_texts(*texts)[0], read_title, read_body)
+        judged = self.predict([title], [body], [site]).loc[0, ["prediction", "verdict", "reason"]]
+        return sentences.to_pandas().assign(**judged)
 
     @torch.no_grad()
     def score_texts(self, titles: list[str], bodies: list[str]) -> tuple[np.ndarray, np.ndarray]:
@@ -92,29 +104,29 @@ class Predicting(torch.nn.Module):
             raise InputError("This model is not trained. Fit it, or load a trained one with load_classifier.")
         return self.inputs.cleaned(*(articles[name].to_pylist() for name in ("title", "body", "site")))
 
-    def _judge(self, titles: Texts, bodies: Texts | None, sites: Texts | None) -> tuple[pa.Table, pa.Table]:
+    def _judge(
+        self, titles: Strings, bodies: Strings | None, sites: Strings | None
+    ) -> tuple[pa.Table, pa.Table]:
         articles = _articles(titles, bodies, sites, self.trained_on)
         probabilities = self.score_texts(*self._as_read(articles))[0]
         predictions = predictions_table(articles, probabilities, self.network.classes)
         training = self.trained_on.sites if self.trained_on else None
         votes = score(predictions, training, domains={}, intervals=False).sites
-        return judge(predictions, votes, articles, self.calibration)
+        return judge(predictions, votes, Texts.of_table(articles), self.calibration)
 
 
 def _articles(
-    titles: Texts, bodies: Texts | None, sites: Texts | None, trained_on: TrainingData | None
+    titles: Strings, bodies: Strings | None, sites: Strings | None, trained_on: TrainingData | None
 ) -> pa.Table:
     """The texts as reading a file would give them, with the run's names for sites."""
     given = {"title": titles, "body": bodies, "site": sites}
-    lists = {
-        name: [own] if isinstance(own, str) else list(own) for name, own in given.items() if own is not None
-    }
+    lists = {name: _items(name, own) for name, own in given.items() if own is not None}
     sizes = {len(own) for own in lists.values()}
-    if len(sizes) != 1 or sizes == {0}:
+    if len(sizes) > 1:
         found = ", ".join(f"{len(own):,} for {name}" for name, own in lists.items())
-        raise InputError(
-            f"titles, bodies and sites need an item for each article, and not none. There are {found}."
-        )
+        raise InputError(f"titles, bodies and sites need one item for each article. There are {found}.")
+    if not any(sizes):
+        raise InputError("There are no articles. Give at least one title or body.")
     (size,) = sizes
     columns = {}
     for name in given:
@@ -124,3 +136,16 @@ def _articles(
         columns["site"], site_namer(trained_on.site_aliases if trained_on else None)
     )
     return pa.table(columns | {"id": pa.array(map(str, range(size)))})
+
+
+def _items(name: str, given: Strings) -> list[Any]:
+    """A table or a dictionary would otherwise be read as the names of its columns."""
+    if isinstance(given, str):
+        return [given]
+    is_table = isinstance(given, Mapping) or len(getattr(given, "shape", ())) > 1
+    items = given.to_pylist() if isinstance(given, pa.Array | pa.ChunkedArray) else list(given)
+    if is_table or not all(map(pd.api.types.is_scalar, items)):
+        raise InputError(
+            f"Each {name} must be one text. Of a table, give single columns: predict(frame['title'], frame['body'])."
+        )
+    return items

@@ -13,6 +13,7 @@ import torch
 from pytorch_lightning import Trainer
 
 from lightning_unreliable.analysis import TrainingSites, read_predictions
+from lightning_unreliable.analysis.predictions import labelled
 from lightning_unreliable.callbacks import run_folder
 from lightning_unreliable.checkpoints import SafeCheckpointIO, find_checkpoint, own_content, read_checkpoint
 from lightning_unreliable.corpus import Corpus
@@ -24,7 +25,7 @@ from lightning_unreliable.results import PREDICTIONS, SITES
 from lightning_unreliable.storage import write_parquet
 from lightning_unreliable.tables import take_rows
 from lightning_unreliable.text.sampling import site_samples
-from lightning_unreliable.verdicts import Calibration, calibrate, judge
+from lightning_unreliable.verdicts import Calibration, Texts, calibrate, judge
 from lightning_unreliable.verdicts.familiarity import sample_rows
 from lightning_unreliable.verdicts.printing import record_line
 
@@ -54,7 +55,7 @@ def calibrate_fit(model: Any, trainer: Trainer, data: SplitDataModule, best: str
     if (path := folder / "val" / PREDICTIONS).exists():
         if not names_articles(val := read_predictions(path), corpus):
             return [NEEDS_IDS]
-        tables.append(unseen(val, TrainingSites.of_split(corpus, split)))
+        tables.append(TrainingSites.of_split(corpus, split).parted(val)[0])
     calibration = None
     if tables:
         rows = np.concatenate([split.parts[part] for part in ("train", "val") if part in split.parts])
@@ -74,18 +75,8 @@ def calibrate_on(held_out: pa.Table, corpus: Corpus, rows: np.ndarray, bodies: b
     articles = corpus.table.select(["id", "title", "body"])
     articles = articles.append_column("outlet", outlet_column(corpus.table["site"], corpus.outlets))
     sample = rows[sample_rows(take_rows(articles.select(["id", "outlet"]), rows))]
-    return calibrate(held_out, take_rows(articles, sample), bodies)
-
-
-def unseen(
-    predictions: pa.Table, training: TrainingSites | None, domains: dict[str, str] | None = None
-) -> pa.Table:
-    """Without the articles of outlets that are known to have been in training."""
-    sites = predictions["site"].unique().drop_null()
-    trained = training.contain(sites.to_pylist(), domains) if training else [False] * len(sites)
-    return predictions.filter(
-        pc.invert(pc.is_in(predictions["site"], sites.filter(pa.array(trained, pa.bool_()))))
-    )
+    held_out = labelled(held_out).filter(pc.field("site").is_valid())
+    return calibrate(held_out, texts_of(corpus, held_out), take_rows(articles, sample), bodies)
 
 
 def reads_bodies(model: Any) -> bool:
@@ -125,10 +116,7 @@ def add_verdicts(folder: Path, parts: Sequence[str], corpus: Corpus, calibration
         predictions, sites = (read_predictions(folder / part / name) for name in (PREDICTIONS, SITES))
         if not names_articles(predictions, corpus):
             continue
-        articles, rows = corpus.table.select(["title", "body"]), rows_of(corpus, predictions)
-        if not np.array_equal(rows, np.arange(len(corpus))):  # a whole corpus stays on the disk
-            articles = take_rows(articles, rows)
-        predictions, sites = judge(predictions, sites, articles, calibration)
+        predictions, sites = judge(predictions, sites, texts_of(corpus, predictions), calibration)
         write_parquet(folder / part / SITES, sites)
         if part == "predict":
             write_parquet(folder / part / PREDICTIONS, predictions)
@@ -142,3 +130,7 @@ def names_articles(predictions: pa.Table, corpus: Corpus) -> bool:
 
 def rows_of(corpus: Corpus, predictions: pa.Table) -> np.ndarray:
     return pc.index_in(predictions["id"], corpus.table["id"].combine_chunks()).to_numpy()
+
+
+def texts_of(corpus: Corpus, predictions: pa.Table) -> Texts:
+    return Texts.of_corpus(corpus, rows_of(corpus, predictions))

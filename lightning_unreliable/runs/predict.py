@@ -15,7 +15,7 @@ from lightning_unreliable.corpus import Corpus
 from lightning_unreliable.distances import DistanceOptions, site_distances
 from lightning_unreliable.models import Classifier
 from lightning_unreliable.models.calibration_file import HOW_TO_CALIBRATE, write_calibration
-from lightning_unreliable.results import PREDICTIONS, SITES
+from lightning_unreliable.results import PREDICTIONS, SITES, read_metrics
 from lightning_unreliable.runs.calibrating import (
     NEEDS_IDS,
     add_verdicts,
@@ -25,15 +25,14 @@ from lightning_unreliable.runs.calibrating import (
     reads_bodies,
     rows_of,
     running,
-    unseen,
 )
 from lightning_unreliable.runs.predict_cli import PredictCLI
 from lightning_unreliable.storage import write_parquet
 from lightning_unreliable.tables import take_rows
-from lightning_unreliable.terminal import short_path
+from lightning_unreliable.terminal import PROGRAM, counted, short_path
 from lightning_unreliable.verdicts import Calibration
 from lightning_unreliable.verdicts.explaining import explain_article, telling_rows
-from lightning_unreliable.verdicts.judging import UNLIKE
+from lightning_unreliable.verdicts.judging import MEANINGLESS
 from lightning_unreliable.verdicts.printing import (
     MOST_SITES,
     articles_table,
@@ -59,11 +58,24 @@ def finish_predict(cli: PredictCLI, folder: Path) -> list[str]:
     if config.calibrate:
         lines = _calibrate(folder, corpus, model, cli.trained_on.sites)
     else:
-        lines = _verdicts(folder, corpus, cli.calibration)
+        lines = [*_left_out(folder), *_verdicts(folder, corpus, cli.calibration)]
+    if isinstance(model, Classifier) and model.needs_bodies and not cli.datamodule.part(PART).has_bodies:
+        lines.append("This model reads whole articles. Give the body too, on the lines after the title.")
     if config.explain:
         with running(model, cli.trainer):
             lines += _explanations(folder, corpus, model)
     return lines
+
+
+def _left_out(folder: Path) -> list[str]:
+    if not (outlets := int(read_metrics(folder).get(f"{PART}/outlets_in_training", 0))):
+        return []
+    return [
+        f"Accuracy is not measured on {counted(outlets, 'outlet')} that trained the model, which may have learned "
+        "these very articles.",
+        f"If the articles are new, score them as seen sites: {PROGRAM} score {shlex.quote(short_path(folder))}",
+        "",
+    ]
 
 
 def _verdicts(folder: Path, corpus: Corpus, calibration: Calibration | None) -> list[str]:
@@ -86,7 +98,8 @@ def _verdicts(folder: Path, corpus: Corpus, calibration: Calibration | None) -> 
 
 def _calibrate(folder: Path, corpus: Corpus, model: Any, training: TrainingSites | None) -> list[str]:
     """Write calibration.json from the scored articles, less those of `training`, the model's own sites."""
-    held_out = unseen(_judged(folder)[0], training, corpus.domains)
+    held_out = _judged(folder)[0]
+    held_out = training.parted(held_out, corpus.domains)[0] if training else held_out
     held_out = held_out.filter(held_out["label"].is_valid())
     calibration = calibrate_on(held_out, corpus, rows_of(corpus, held_out), reads_bodies(model))
     write_calibration(folder, calibration, model)
@@ -110,18 +123,24 @@ def _explanations(folder: Path, corpus: Corpus, model: Classifier) -> list[str]:
     def article(place: int) -> dict[str, str]:
         return texts.slice(rows[place], 1).to_pylist()[0]
 
-    sites = largest(sites.filter(pc.field("articles") >= ENOUGH_ARTICLES), MOST_SITES)
+    usable = np.flatnonzero([reason not in MEANINGLESS for reason in predictions["reason"].to_pylist()])
+    predictions, rows = predictions.take(usable), rows[usable]
+    if not len(usable):
+        return ["", "There is nothing to explain, since the model's scores mean nothing on such text."]
+    large = (pc.field("usable_articles") >= ENOUGH_ARTICLES) & pc.field("site").isin(
+        predictions["site"].unique()
+    )
+    sites = largest(sites.filter(large), MOST_SITES)
     is_shown = pc.is_in(predictions["site"], sites["site"].combine_chunks()).to_numpy()
     nearest = _nearest_sites(folder, model, embed_sites(model, corpus, rows[is_shown])) if len(sites) else {}
     explained = []
     for site in sites.to_pylist():
         lines += ["", site["site"] + f" (no verdict: {site['reason']})" * bool(site["reason"])]
-        if site["reason"] != UNLIKE:  # the model's class for such a site means nothing
-            name = model.network.classes[np.argmax(site["calibrated"])]
-            telling = telling_rows(predictions, site["site"], name)
-            lines.append(f"  Its articles that the model most takes for {name}:")
-            lines += [f"    {headline(article(place))}" for place in telling]
-            explained.append(telling[0])
+        name = model.network.classes[np.argmax(site["calibrated"])]
+        telling = telling_rows(predictions, site["site"], name)
+        lines.append(f"  Its articles that the model most takes for {name}:")
+        lines += [f"    {headline(article(place))}" for place in telling]
+        explained.append(telling[0])
         if site["site"] in nearest:
             lines.append(f"  The nearest training sites: {nearest[site['site']]}")
     if len(predictions) <= FEW_ARTICLES or not explained:

@@ -3,6 +3,7 @@
 import json
 from dataclasses import asdict, fields, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -105,6 +106,11 @@ class PredictCLI(RunCLI):
         if self.text is not None:
             if not self.text.strip():
                 raise InputError("--text is empty. Give it an article, with the title on its first line.")
+            if len(self.text.split()) == 1 and ("://" in self.text or Path(self.text).is_file()):
+                raise InputError(
+                    "--text takes the article itself, not a file's name or a link. Give a file with --data.path. "
+                    "Nothing is downloaded, so save a web page's text first."
+                )
             article = pa.Table.from_pylist([title_and_body(self.text)])
             corpus = load_corpus(article, ReadOptions(), labelled=False, quiet=True)
             reading |= asdict(ReadOptions())

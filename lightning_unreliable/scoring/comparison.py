@@ -1,7 +1,7 @@
 """The scores of several systems, and their paired differences."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import combinations
 from pathlib import Path
 
@@ -49,6 +49,13 @@ class System:
     """What was wrong with its rows, such as missing ids. They are stored beside its metrics."""
     notes: Sequence[str] = ()
     """Sentences to show beside its scores."""
+
+    def parted(self, training: TrainingSites) -> System:
+        """With the articles of its training outlets as `seen`, unless those are all or none of its articles."""
+        unseen, seen = training.parted(self.predictions)
+        if len(unseen) and len(seen):
+            return replace(self, predictions=unseen, seen=seen, training=training)
+        return replace(self, training=training)
 
 
 @dataclass(frozen=True)

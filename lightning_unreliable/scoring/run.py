@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from lightning_unreliable.analysis import TrainingSites, classes_of
@@ -212,21 +211,18 @@ def _parted(system: System, written: list[str], gold: Gold, reading: ReadOptions
         {*trained_on, *gold.outlets, *sites.to_pylist()}, gold.domains, joined | (reading.outlets or {})
     )
     training = TrainingSites(dict.fromkeys(trained_on), outlets=outlets)
-    is_seen = pc.is_in(table["site"], sites.filter(pa.array(training.contain(sites.to_pylist()))))
-    seen, unseen, notes = table.filter(is_seen), table.filter(pc.invert(is_seen)), list(system.notes)
+    notes = list(system.notes)
     if siteless := table["site"].null_count:
         notes.append(
             f"There is no site for {counted(siteless, 'article')}. Such articles count as unseen, but may be of a "
             "training site."
         )
-    if not len(seen):
+    if not any(training.contain(sites.to_pylist())):
         notes.append(
             f"None of the {len(trained_on):,} training sites ({some(sorted(trained_on), 3)}) is among the sites "
             f"that are scored ({some(sites.sort().to_pylist(), 3)})."
         )
-    if not len(seen) or not len(unseen):
-        return replace(system, training=training, notes=notes)
-    return replace(system, predictions=unseen, seen=seen, training=training, notes=notes)
+    return replace(system.parted(training), notes=notes)
 
 
 def _require_same_labels(systems: Mapping[str, System]) -> None:

@@ -19,7 +19,7 @@ from lightning_unreliable.corpus import Columns, ReadOptions, load_corpus, read_
 from lightning_unreliable.corpus.cells import as_text, constant, count
 from lightning_unreliable.corpus.columns import NAMES, Header, choose
 from lightning_unreliable.errors import InputError, option
-from lightning_unreliable.results import METRICS, PREDICTIONS
+from lightning_unreliable.results import METRICS, PREDICTIONS, SITES
 from lightning_unreliable.scoring.answers import PREDICTION_NAMES, PROBABILITY_NAMES
 from lightning_unreliable.scoring.comparison import System
 from lightning_unreliable.scoring.matching import Gold
@@ -186,11 +186,13 @@ def _run(folder: Path) -> System | None:
                 f"{folder} has no test/{PREDICTIONS}. Give the folder of one run that has a test part."
             )
         return None
+    if part == "predict":
+        return _predicted(folder / part)
     training = None
-    if part == "test" and _is_crossval(folder):
+    if _is_crossval(folder):
         # No article's site trained its fold's model. The folder's manifest is that of the last model, on all sites.
         training = TrainingSites({})
-    elif part == "test" and (folder / MANIFEST).exists():
+    elif (folder / MANIFEST).exists():
         training = TrainingSites.of_manifest(read_manifest(folder))
     outlets = training.outlets if training and training.outlets else None
     scored, seen = folder / part / PREDICTIONS, folder / "seen" / PREDICTIONS
@@ -199,6 +201,15 @@ def _run(folder: Path) -> System | None:
         with_outlets(read_predictions(seen), outlets) if seen.exists() else None,
         training,
     )
+
+
+def _predicted(folder: Path) -> System:
+    """Its table of sites says which of them trained the model."""
+    predictions = with_outlets(read_predictions(folder / PREDICTIONS))
+    sites = pq.read_table(folder / SITES) if (folder / SITES).exists() else None
+    if sites is None or not (trained_on := sites.filter(pc.field("in_training"))["site"].to_pylist()):
+        return System(predictions)
+    return System(predictions).parted(TrainingSites.of_names(trained_on))
 
 
 def _is_crossval(folder: Path) -> bool:

@@ -97,9 +97,14 @@ def find_junk(articles: pa.Table) -> np.ndarray:
 
 
 @lru_cache(maxsize=1)
+def junk_kinds(corpus: Corpus) -> np.ndarray:
+    """`find_junk` for a corpus, found once."""
+    return find_junk(corpus.table)
+
+
 def is_junk(corpus: Corpus) -> np.ndarray:
     """For each row of the corpus, whether it is junk. Labels are not read."""
-    return find_junk(corpus.table) != ""
+    return junk_kinds(corpus) != ""
 
 
 def junk_share(corpus: Corpus, rows: np.ndarray) -> float:

@@ -2,5 +2,6 @@
 
 from lightning_unreliable.verdicts.calibration import Calibration, calibrate
 from lightning_unreliable.verdicts.judging import judge
+from lightning_unreliable.verdicts.screening import Texts
 
-__all__ = ["Calibration", "calibrate", "judge"]
+__all__ = ["Calibration", "Texts", "calibrate", "judge"]

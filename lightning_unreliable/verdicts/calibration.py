@@ -10,14 +10,14 @@ from scipy.optimize import minimize_scalar
 from lightning_unreliable.analysis.intervals import CONFIDENCE
 from lightning_unreliable.analysis.predictions import (
     class_codes,
-    labelled,
     outlet_codes,
     probabilities_of,
-    site_codes,
+    sums_by,
     with_outlets,
 )
 from lightning_unreliable.analysis.votes import ENOUGH_ARTICLES, site_votes
 from lightning_unreliable.verdicts.familiarity import Familiarity, fit_familiarity
+from lightning_unreliable.verdicts.screening import Texts, screen
 
 # The most that may be wrong of the held-out verdicts, and of the verdicts on new sites, in expectation.
 WRONG_HELD_OUT, WRONG_PROMISED = 0.05, 0.10
@@ -26,6 +26,8 @@ ENOUGH_OUTLETS = round(1 / WRONG_PROMISED) - 1
 TEMPERATURES = 0.25, 20.0
 # A site's variance is estimated as if it had this many more articles, with the spread of the held-out sites.
 PRIOR_ARTICLES = 4
+UNIFORM_VARIANCE = 1 / 12
+"""That of probabilities that are spread evenly from 0 to 1. It is assumed where no better is known."""
 
 
 class Rule(TypedDict):
@@ -52,33 +54,36 @@ class Calibration(TypedDict):
     """None with too few outlets for any verdict."""
 
 
-def calibrate(held_out: pa.Table, articles: pa.Table, bodies: bool = True) -> Calibration:
-    """Learn when a model's predictions deserve a verdict.
+def calibrate(held_out: pa.Table, texts: Texts, familiar: pa.Table, bodies: bool = True) -> Calibration:
+    """Learn when a model's predictions deserve a verdict. The held-out sites are screened as new ones will be.
 
     Args:
-        held_out: A predictions table, with labels, of sites that the predicting model was not trained on.
-        articles: The id, title, body and outlet of the articles that the verdicts are meant for.
+        held_out: A predictions table of sites that the model was not trained on. Each row has a label and a site.
+        texts: Its articles.
+        familiar: The id, title, body and outlet of the articles that the verdicts are meant for.
         bodies: Whether the model reads bodies.
     """
-    held_out = labelled(with_outlets(held_out))
-    held_out = held_out.filter(held_out["site"].is_valid())
-    gold, probabilities = class_codes(held_out, "label"), probabilities_of(held_out)
-    site, outlet = site_codes(held_out["site"])[1], outlet_codes(held_out)[1]
-    temperature = _fit_temperature(probabilities, gold, outlet)
+    held_out = with_outlets(held_out)
+    names, outlet = outlet_codes(held_out)
+    familiarity = fit_familiarity(familiar, bodies) if len(names) >= ENOUGH_OUTLETS else None
+    found = screen(texts, familiarity)
+    gold, outlet = class_codes(held_out, "label")[~found.junk], outlet[~found.junk]
+    probabilities = probabilities_of(held_out)
+    temperature = _fit_temperature(probabilities[~found.junk], gold, outlet)
     probabilities = calibrated(probabilities, temperature)
-    freedom = len(site) - len(np.unique(site))
-    # With no site of two articles, assume the spread of probabilities that are uniform between 0 and 1.
-    variance = float(_moments(probabilities, site)[1].mean(axis=1).sum() / freedom) if freedom else 1 / 12
+    of_articles = probabilities[~found.junk]
+    by_article = fit_rule(leads(of_articles), of_articles.argmax(axis=1), gold, outlet)
 
-    votes = site_votes(held_out)
-    large = votes["articles"].to_numpy() >= ENOUGH_ARTICLES
+    votes, (stories, site) = site_votes(held_out), found.evidence(probabilities)
+    freedom = len(site) - len(np.unique(site))
+    squares = _moments(stories, site, len(votes))[1]
+    variance = float(squares.mean(axis=1).sum() / freedom) if freedom else UNIFORM_VARIANCE
+    large = found.sizes >= ENOUGH_ARTICLES
+    means, low, high = (values[large] for values in site_means(stories, site, variance, len(votes)))
     votes = votes.filter(large)
-    means, low, high = (values[large] for values in site_means(probabilities, site, variance))
     by_site = fit_rule(
         leads(means, low, high), means.argmax(axis=1), class_codes(votes, "label"), outlet_codes(votes)[1]
     )
-    by_article = fit_rule(leads(probabilities), probabilities.argmax(axis=1), gold, outlet)
-    familiarity = fit_familiarity(articles, bodies) if by_article["outlets"] >= ENOUGH_OUTLETS else None
     return Calibration(
         temperature=temperature,
         variance=variance,
@@ -121,11 +126,11 @@ def calibrated(probabilities: np.ndarray, temperature: float) -> np.ndarray:
 
 
 def site_means(
-    probabilities: np.ndarray, site: np.ndarray, variance: float
+    probabilities: np.ndarray, site: np.ndarray, variance: float, sites: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each site's mean probabilities, with the ends of Student's 95% interval over its articles."""
-    sizes = np.bincount(site)[:, None]
-    means, squares = _moments(probabilities, site)
+    """Each site's mean probabilities, with the ends of Student's 95% interval. A site without rows gets NaN."""
+    sizes = np.bincount(site, minlength=sites)[:, None].clip(min=1)
+    means, squares = _moments(probabilities, site, sites)
     freedom = sizes - 1 + PRIOR_ARTICLES
     error = np.sqrt((squares + PRIOR_ARTICLES * variance) / freedom / sizes)
     margin = special.stdtrit(freedom, (1 + CONFIDENCE) / 2) * error
@@ -157,8 +162,8 @@ def _fit_temperature(probabilities: np.ndarray, gold: np.ndarray, outlet: np.nda
     return float(np.exp(minimize_scalar(loss, bounds=np.log(TEMPERATURES)).x))
 
 
-def _moments(values: np.ndarray, site: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _moments(values: np.ndarray, site: np.ndarray, sites: int) -> tuple[np.ndarray, np.ndarray]:
     """Each site's mean of each column, and its sum of squares around that."""
-    sizes = np.bincount(site)[:, None]
-    means = np.column_stack([np.bincount(site, column) for column in values.T]) / sizes
-    return means, np.column_stack([np.bincount(site, column) for column in np.square(values - means[site]).T])
+    with np.errstate(invalid="ignore"):
+        means = sums_by(site, values, sites) / np.bincount(site, minlength=sites)[:, None]
+    return means, sums_by(site, np.square(values - means[site]), sites)

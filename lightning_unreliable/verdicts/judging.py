@@ -5,74 +5,77 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from lightning_unreliable.analysis.predictions import NONE, as_lists, classes_of, probabilities_of, site_codes
+from lightning_unreliable.analysis.predictions import as_lists, classes_of, probabilities_of
 from lightning_unreliable.analysis.votes import ENOUGH_ARTICLES
 from lightning_unreliable.verdicts.calibration import (
     ENOUGH_OUTLETS,
+    UNIFORM_VARIANCE,
     Calibration,
     Rule,
     calibrated,
     leads,
     site_means,
 )
-from lightning_unreliable.verdicts.familiarity import is_unlike, similarities, site_medians
+from lightning_unreliable.verdicts.screening import Texts, screen
 
 NOT_CALIBRATED = "not calibrated"
 TOO_FEW_SITES = "too few held-out sites"
 UNLIKE = "unlike the training articles"
 TOO_FEW_ARTICLES = "too few articles"
 UNDECIDED = "undecided"
+NOT_AN_ARTICLE = "not an article"
+MEANINGLESS = {UNLIKE, NOT_AN_ARTICLE}
+"""With these reasons the model's prediction means nothing, and is never printed."""
 
 
 def judge(
-    predictions: pa.Table, sites: pa.Table, articles: pa.Table, calibration: Calibration | None
+    predictions: pa.Table, sites: pa.Table, texts: Texts, calibration: Calibration | None
 ) -> tuple[pa.Table, pa.Table]:
     """Add `verdict` and `reason`, of which one is null, to a predictions table and to its site table.
 
-    The sites also get `calibrated`, their mean probabilities, with `calibrated_low` and `calibrated_high`.
-    `articles` has the title and body of each row of `predictions`.
+    The sites also get `usable_articles`, the number that count as evidence, and `calibrated`, the mean probabilities
+    of those, with `calibrated_low` and `calibrated_high`.
     """
-    site = site_codes(predictions["site"])[1]
     temperature, variance = (
-        (calibration["temperature"], calibration["variance"]) if calibration else (1, 1 / 12)
+        (calibration["temperature"], calibration["variance"]) if calibration else (1, UNIFORM_VARIANCE)
     )
     probabilities = calibrated(probabilities_of(predictions), temperature)
-    means, low, high = site_means(probabilities[site != NONE], site[site != NONE], variance)
-    is_small = sites["articles"].to_numpy() < ENOUGH_ARTICLES
-
-    unlike_articles, unlike_sites = np.zeros(len(predictions), bool), np.zeros(len(sites), bool)
-    if calibration and (familiarity := calibration["familiarity"]):
-        cosines = similarities(articles, familiarity)
-        medians = site_medians(cosines, site)
-        unlike_articles = is_unlike(cosines, familiarity["article_limits"])
-        # The median of a few articles varies as much as one article does.
-        unlike_sites = is_unlike(medians, familiarity["article_limits"]) | (
-            ~is_small & is_unlike(medians, familiarity["site_limits"])
-        )
-        # Of a site that is unlike as a whole, the few articles that pass do so by chance.
-        unlike_articles[site != NONE] |= unlike_sites[site[site != NONE]]
-
+    found = screen(texts, calibration["familiarity"] if calibration else None)
+    means, low, high = site_means(*found.evidence(probabilities), variance, len(sites))
+    sites = sites.append_column("usable_articles", pa.array(found.sizes))
     for name, values in (("calibrated", means), ("calibrated_low", low), ("calibrated_high", high)):
         sites = sites.append_column(name, as_lists(values))
-    article_reasons = _reasons(calibration and calibration["articles"], leads(probabilities), unlike_articles)
-    site_reasons = _reasons(
-        calibration and calibration["sites"], leads(means, low, high), unlike_sites, is_small
+
+    article_reasons = _reasons(
+        calibration and calibration["articles"], leads(probabilities), found.unlike_articles, junk=found.junk
     )
-    return _with_verdicts(predictions, probabilities, article_reasons), _with_verdicts(
-        sites, means, site_reasons
+    site_reasons = _reasons(
+        calibration and calibration["sites"],
+        leads(means, low, high),
+        found.unlike_sites,
+        small=found.sizes < ENOUGH_ARTICLES,
+    )
+    return (
+        _with_verdicts(predictions, probabilities, article_reasons),
+        _with_verdicts(sites, means, site_reasons),
     )
 
 
 def _reasons(
-    rule: Rule | None, lead: np.ndarray, unlike: np.ndarray, is_small: np.ndarray | bool = False
+    rule: Rule | None,
+    lead: np.ndarray,
+    unlike: np.ndarray,
+    junk: np.ndarray | bool = False,
+    small: np.ndarray | bool = False,
 ) -> np.ndarray:
     """The first reason that applies to each row, or "" for none."""
     if rule is None:
         return np.full(len(lead), NOT_CALIBRATED)
     applies: dict[str, Any] = {
+        NOT_AN_ARTICLE: junk,
         UNLIKE: unlike,
         TOO_FEW_SITES: rule["outlets"] < ENOUGH_OUTLETS,
-        TOO_FEW_ARTICLES: is_small,
+        TOO_FEW_ARTICLES: small,
         UNDECIDED: lead < (rule["least_lead"] or np.inf),
     }
     return np.select(list(applies.values()), np.array(list(applies)), "")

@@ -9,18 +9,20 @@ from lightning_unreliable.analysis.predictions import classes_of
 from lightning_unreliable.analysis.votes import ENOUGH_ARTICLES
 from lightning_unreliable.terminal import aligned
 from lightning_unreliable.verdicts.calibration import ENOUGH_OUTLETS, Calibration, Rule
-from lightning_unreliable.verdicts.judging import NOT_CALIBRATED, TOO_FEW_SITES, UNLIKE
+from lightning_unreliable.verdicts.judging import MEANINGLESS, NOT_CALIBRATED, TOO_FEW_SITES
 
 MOST_SITES = 20
 # With these reasons nothing is known of the score's worth, so it is not shown beside a name.
-NO_SCORE = {NOT_CALIBRATED, TOO_FEW_SITES, UNLIKE}
+NO_SCORE = {NOT_CALIBRATED, TOO_FEW_SITES, *MEANINGLESS}
 
 
 def articles_table(judged: pa.Table, articles: pa.Table) -> str:
     """A line for each article. `articles` has their titles and bodies."""
     rows = [["article", "verdict", "prediction"]]
     for row, text in zip(judged.to_pylist(), articles.to_pylist(), strict=True):
-        prediction = "" if row["reason"] == UNLIKE else f"{row['prediction']} {max(row['probabilities']):.0%}"
+        prediction = (
+            "" if row["reason"] in MEANINGLESS else f"{row['prediction']} {max(row['probabilities']):.0%}"
+        )
         rows.append([headline(text), _verdict(row), prediction])
     return aligned(rows)
 
@@ -28,15 +30,14 @@ def articles_table(judged: pa.Table, articles: pa.Table) -> str:
 def sites_table(sites: pa.Table) -> str:
     """The verdicts on the largest sites, and how many sites the model was trained on."""
     words, classes = {True: "yes", False: "no", None: "unknown"}, classes_of(sites)
-    rows = [["site", "articles", "verdict", "mean probability [95% interval]", "in training"]]
+    rows = [["site", "articles", "usable", "verdict", "mean probability [95% interval]", "in training"]]
     for site in largest(sites, MOST_SITES).to_pylist():
         best = int(np.argmax(site["calibrated"]))
         mean, low, high = (100 * site[f"calibrated{end}"][best] for end in ("", "_low", "_high"))
-        is_shown = site["reason"] not in NO_SCORE and site["articles"] >= ENOUGH_ARTICLES
+        is_shown = site["reason"] not in NO_SCORE and site["usable_articles"] >= ENOUGH_ARTICLES
         score = f"{classes[best]} {mean:.0f} [{low:.0f}, {high:.0f}]" if is_shown else ""
-        rows.append(
-            [site["site"][:40], f"{site['articles']:,}", _verdict(site), score, words[site["in_training"]]]
-        )
+        sizes = [f"{site[name]:,}" for name in ("articles", "usable_articles")]
+        rows.append([site["site"][:40], *sizes, _verdict(site), score, words[site["in_training"]]])
     lines = [aligned(rows)]
     if len(sites) > MOST_SITES:
         lines.append(f"and {len(sites) - MOST_SITES:,} smaller sites")
@@ -44,7 +45,8 @@ def sites_table(sites: pa.Table) -> str:
     overlap = f"Sites that were in the training data: {trained[True]:,} of {len(sites):,}."
     if trained[None]:
         overlap += f" For {trained[None]:,} that is unknown, since they or the training sites have no domain."
-    return "\n".join([*lines, "", overlap])
+    usable = "Usable articles are no junk, and are like the training articles. Copies of one count once."
+    return "\n".join([*lines, "", usable, overlap])
 
 
 def counts_line(judged: pa.Table, what: str) -> str:
@@ -58,11 +60,11 @@ def counts_line(judged: pa.Table, what: str) -> str:
 def record_line(calibration: Calibration, kind: str = "sites") -> str:
     """What the verdicts on `kind`, sites or articles, rest on."""
     rule: Rule = calibration["sites"] if kind == "sites" else calibration["articles"]
-    cases = f"{rule['cases']:,} held-out {kind}" + f" of {ENOUGH_ARTICLES} articles or more" * (
+    cases = f"{rule['cases']:,} held-out {kind}" + f" of {ENOUGH_ARTICLES} usable articles or more" * (
         kind == "sites"
     )
     if rule["outlets"] < ENOUGH_OUTLETS:
-        size = f" with {ENOUGH_ARTICLES} articles or more" * (kind == "sites")
+        size = f" with {ENOUGH_ARTICLES} usable articles or more" * (kind == "sites")
         return (
             f"No verdicts on {kind}: too few held-out sites to promise anything. That takes {ENOUGH_OUTLETS} "
             f"outlets{size}, and the model had {rule['outlets']}. crossval holds out every site in turn."

@@ -13,6 +13,7 @@ import pytest
 import torch
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
+from lightning_unreliable import score_systems
 from lightning_unreliable.cli import main
 from lightning_unreliable.corpus.sites import site_of
 from lightning_unreliable.errors import InputError
@@ -122,8 +123,14 @@ def test_one_article_is_printed_and_python_agrees(source, model, articles, tmp_p
     assert ours["probability_reliable"] == pytest.approx(row.probabilities[0], abs=1e-5)
 
 
-def test_a_bare_headline_gets_a_prediction_and_no_verdict(model, tmp_path):
-    assert predict(tmp_path, model, "--text", "null: [1")[0]["reason"].tolist() == [UNLIKE]
+def test_a_bare_headline_gets_no_verdict_and_no_score_is_shown(model, tmp_path, capsys):
+    assert predict(tmp_path, model, "--text", "null: [1", "--explain", "true")[0]["reason"].tolist() == [
+        UNLIKE
+    ]
+    printed = capsys.readouterr().out
+    assert "Give the body too" in printed
+    assert "%" not in printed
+    assert set(load_classifier(model).explain("null: [1")["reason"]) == {UNLIKE}
 
 
 def test_python_scores_as_the_run_did_and_leaves_the_mode_alone(model, articles):
@@ -138,6 +145,43 @@ def test_python_scores_as_the_run_did_and_leaves_the_mode_alone(model, articles)
     assert named["in_training"].sum() == len(read_manifest(model)["parts"]["train"]["sites"])
     with pytest.raises(InputError, match="2 for title, 1 for body"):
         classifier.predict(["a", "b"], ["c"])
+
+
+@pytest.mark.parametrize(
+    ("call", "words"),
+    [
+        (lambda model, frame: model.predict(frame[["title", "body"]]), "single columns"),
+        (lambda model, frame: model.predict(frame["title"], frame[["body"]]), "single columns"),
+        (lambda model, frame: model.predict(frame.iloc[0].to_dict()), "single columns"),
+        (lambda model, frame: model.predict(zip(frame["title"], frame["body"], strict=True)), "one text"),
+        (lambda model, frame: model.predict([], []), "no articles"),
+        (lambda model, frame: model.predict_sites(frame["title"], None, [None] * 6), "No article has a site"),
+        (lambda model, frame: model.explain(frame["title"], frame["body"]), "one article"),
+    ],
+)
+def test_python_refuses_what_it_would_misread(model, articles, call, words):
+    with pytest.raises(InputError, match=words):
+        call(load_classifier(model), articles[:6])
+
+
+def test_the_command_and_python_count_copies_and_junk_alike(model, articles, tmp_path):
+    own = articles[articles["site"] == articles["site"].mode()[0]][["site", "title", "body"]]
+    junk = own[:2].assign(title=["Access denied", ""], body=["Try later.", ""])
+    (mixed := pd.concat([own[:3], own[:3], junk])).to_csv(tmp_path / "mixed.csv", index=False)
+    by_command = predict(tmp_path / "out", model, "--data.path", tmp_path / "mixed.csv")[1]
+    in_python = load_classifier(model).predict_sites(mixed["title"], mixed["body"], mixed["site"])
+    for (site,) in (by_command.itertuples(), in_python.itertuples()):
+        assert (site.usable_articles, site.reason) == (3, "too few articles")
+
+
+def test_outlets_that_trained_the_model_are_left_out_of_its_accuracy(model, corpus, tmp_path, capsys):
+    judged, sites = predict(tmp_path, model, "--data.path", corpus)
+    is_seen = judged["site"].isin(sites["site"][sites["in_training"].eq(True)])
+    metrics = read_metrics(tmp_path)
+    assert 0 < metrics["predict/articles"] == (~is_seen).sum() < len(judged)
+    assert f"not measured on {metrics['predict/outlets_in_training']} outlets" in capsys.readouterr().out
+    (system,) = score_systems(tmp_path).systems.values()
+    assert (len(system.predictions), len(system.seen)) == ((~is_seen).sum(), is_seen.sum())
 
 
 def test_an_explanation_is_what_removing_the_sentence_does(model, articles, tmp_path, capsys):
@@ -228,6 +272,8 @@ def test_what_cannot_be_honoured_is_refused(stranger, tiny_roberta, model, corpu
         (stranger, ["--model.classes", "[a, b, c]"], "has 2 outputs"),
         (model, ["--model.tfidf", "false"], "--model.tfidf True, not False"),
         (model, ["--data.path", corpus], "from one place"),
+        (model, ["--text", corpus], "--data.path"),
+        (model, ["--text", "https://example.com/story"], "Nothing is downloaded"),
         (model, ["--calibrate", "true"], "needs articles with labels and sites"),
         (tmp_path / "mistyped", [], "neither a checkpoint"),
     ]:

@@ -102,6 +102,8 @@ def test_predict_scores_a_new_corpus_whose_labels_name_the_classes(trained, tmp_
     path = write_corpus(tmp_path / "later.parquet", articles=100, sites=8)
     out = run("predict", tmp_path / "out", "--ckpt_path", trained, "--data.path", path)
     table = pd.read_parquet(out / "predict/predictions.parquet")
+    sites = pd.read_parquet(out / "predict/sites.parquet")
+    table = table.merge(sites.site[sites.in_training.ne(True)])
     assert read_metrics(out)["predict/accuracy"] == pytest.approx((table.label == table.prediction).mean())
 
 

@@ -9,7 +9,7 @@ from scipy.special import expit
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 from lightning_unreliable.analysis import predictions_table, site_votes
-from lightning_unreliable.verdicts import calibrate, judge
+from lightning_unreliable.verdicts import Texts, calibrate, judge
 from lightning_unreliable.verdicts.calibration import fit_rule, site_means
 from lightning_unreliable.verdicts.explaining import explain_article, sentences, telling_rows
 from lightning_unreliable.verdicts.familiarity import fit_familiarity, similarities
@@ -42,12 +42,16 @@ def simulated(sites, skill=3.0, size=12, seed=0):
 
 
 def judged(predictions, articles, calibration):
-    return judge(predictions, site_votes(predictions), articles, calibration)
+    return judge(predictions, site_votes(predictions), Texts.of_table(articles), calibration)
+
+
+def calibrated_on(predictions, articles, bodies=True):
+    return calibrate(predictions, Texts.of_table(articles.slice(0, len(predictions))), articles, bodies)
 
 
 @pytest.fixture(scope="module")
 def calibration():
-    return json.loads(json.dumps(calibrate(*simulated(40))))
+    return json.loads(json.dumps(calibrated_on(*simulated(40))))
 
 
 def test_each_reason_is_told_apart(calibration):
@@ -59,7 +63,7 @@ def test_each_reason_is_told_apart(calibration):
         "divided": ([0.9, 0.1] * 10, typical),
         "foreign": ([0.99] * 20, texts(20, "war")),
         "shuffled": ([0.99] * 20, [" ".join(rng.permutation(text.split())) for text in typical]),
-        "empty": ([0.99] * 5, ["?!"] * 5),
+        "empty": ([0.99] * 5, ["?!", "?", "!", "!?", "."]),
     }
     chances, bodies = ([item for kind in kinds.values() for item in kind[column]] for column in (0, 1))
     names = [name for name, (own, _) in kinds.items() for _ in own]
@@ -80,6 +84,67 @@ def test_each_reason_is_told_apart(calibration):
     ]
 
 
+def typical(count):
+    """Distinct texts that are surely familiar."""
+    return [" ".join(texts(2, seed=row)) for row in range(count)]
+
+
+def site_of(chances, bodies, calibration, titles=None):
+    predictions, articles = scored(chances, [0] * len(bodies), bodies=bodies)
+    titles = titles or [" ".join(body.split()[:6]) for body in bodies]
+    articles = articles.drop_columns("title").append_column("title", [titles])
+    of_articles, (site,) = (table.to_pylist() for table in judged(predictions, articles, calibration))
+    return site, [row["reason"] for row in of_articles]
+
+
+@pytest.mark.parametrize(
+    "edit", [str, str.upper, lambda text: f"{text} Updated."], ids=["same", "case", "near"]
+)
+def test_copies_of_an_article_count_once(calibration, edit):
+    bodies, chances = typical(6), [0.99, 0.9, 0.95, 0.8, 0.99, 0.9]
+    few = site_of([0.99] * 40, bodies[:4] + [edit(bodies[0])] * 36, calibration)[0]
+    assert (few["articles"], few["usable_articles"], few["reason"]) == (40, 4, "too few articles")
+    alone = site_of(chances, bodies, calibration)[0]
+    padded = site_of(chances + [0.8] * 30, bodies + [edit(bodies[3])] * 30, calibration)[0]
+    for name in ("calibrated", "calibrated_low", "calibrated_high"):
+        assert padded[name] == pytest.approx(alone[name])
+
+
+@pytest.mark.parametrize(
+    ("titles", "bodies", "reason"),
+    [
+        (["Robot Check", "404 Not Found"], typical(22)[-2:], "not an article"),
+        (["", ""], ["", ""], "not an article"),
+        ([f"Headline {n}" for n in range(9)], typical(21)[-1:] * 9, "not an article"),
+        (["", ""], texts(2, "war"), "unlike the training articles"),
+    ],
+    ids=["error pages", "blank", "one body", "foreign"],
+)
+def test_what_gets_no_meaningful_score_is_no_evidence_on_its_site(calibration, titles, bodies, reason):
+    def with_those(count):
+        chances = [0.01] * count + [0.99] * len(bodies)
+        return site_of(chances, typical(count) + bodies, calibration, [""] * count + titles)
+
+    assert with_those(4)[0]["reason"] == "too few articles"
+    site, reasons = with_those(8)
+    assert reasons == [None] * 8 + [reason] * len(bodies)
+    assert (site["verdict"], site["usable_articles"]) == ("a", 8)
+    assert site["calibrated"] == pytest.approx(site_of([0.01] * 8, typical(8), calibration)[0]["calibrated"])
+
+
+def test_a_title_model_goes_by_the_titles_alone():
+    calibration = calibrated_on(*simulated(40), bodies=False)
+    one_body = site_of([0.99] * 8, ["The same body. " * 30] * 8, calibration, titles=typical(8))[0]
+    one_title = site_of([0.99] * 8, typical(8), calibration, titles=typical(1) * 8)[0]
+    assert (one_body["usable_articles"], one_title["usable_articles"]) == (8, 1)
+
+
+def test_copies_on_held_out_sites_do_not_make_them_large_enough_to_calibrate_on():
+    site = np.arange(40).repeat(10)
+    repeated = scored(0.01 + 0.98 * (site % 2), site, site % 2, np.repeat(texts(40), 10).tolist())
+    assert calibrated_on(*repeated)["sites"]["cases"] == 0
+
+
 def test_articles_without_a_site_are_judged_alone(calibration):
     bodies = [" ".join(texts(4)), *texts(1, "war"), " ".join(texts(4))]
     articles, sites = judged(*scored([0.01, 0.01, 0.5], [None] * 3, bodies=bodies), calibration)
@@ -91,7 +156,7 @@ def test_articles_without_a_site_are_judged_alone(calibration):
 @pytest.mark.parametrize("held_out", [0, 1, 8])
 def test_too_few_held_out_sites_promise_nothing(held_out):
     predictions, articles = simulated(8, skill=9)
-    calibration = calibrate(predictions.slice(0, 12 * held_out), articles)
+    calibration = calibrated_on(predictions.slice(0, 12 * held_out), articles)
     for table in judged(*simulated(4), calibration):
         assert set(table["reason"].to_pylist()) == {"too few held-out sites"}
     assert "too few held-out sites to promise anything" in record_line(calibration)
@@ -132,7 +197,7 @@ def test_verdicts_on_new_sites_keep_the_promise_whatever_the_models_skill(skill)
 def test_a_model_that_is_sure_and_wrong_about_whole_sites_gives_no_verdicts():
     site = np.arange(40).repeat(30)
     table, articles = scored(np.where(site % 2, 0.99, 0.01), site, (site % 2) ^ (site % 3 == 0))
-    assert judged(table, articles, calibrate(table, articles))[1]["verdict"].null_count == 40
+    assert judged(table, articles, calibrated_on(table, articles))[1]["verdict"].null_count == 40
 
 
 @pytest.mark.parametrize("temperature", [0.5, 3.0])
@@ -140,14 +205,14 @@ def test_calibration_finds_the_planted_temperature(temperature):
     rng = np.random.default_rng(0)
     logits = rng.normal(0, 2, 6000)
     held_out = scored(expit(temperature * logits), np.arange(6000) % 8, rng.random(6000) < expit(logits))
-    assert calibrate(*held_out)["temperature"] == pytest.approx(temperature, rel=0.1)
+    assert calibrated_on(*held_out)["temperature"] == pytest.approx(temperature, rel=0.1)
 
 
 @pytest.mark.parametrize("size", [3, 10, 40])
 def test_the_intervals_hold_a_sites_true_mean(size):
     rng = np.random.default_rng(0)
     means, site = rng.uniform(0.15, 0.85, 1000), np.arange(1000).repeat(size)
-    _, low, high = site_means(rng.beta(4 * means[site], 4 * (1 - means[site]))[:, None], site, 0.04)
+    _, low, high = site_means(rng.beta(4 * means[site], 4 * (1 - means[site]))[:, None], site, 0.04, 1000)
     assert 0.93 <= np.mean((low[:, 0] <= means) & (means <= high[:, 0])) <= 0.99
 
 
