@@ -36,6 +36,7 @@ from lightning_unreliable.debias import DebiasOptions, find_house_styles
 from lightning_unreliable.errors import InputError, option
 from lightning_unreliable.models.encoder import Encoder
 from lightning_unreliable.models.inputs import Inputs
+from lightning_unreliable.models.lineage import earlier_training, trained_further
 from lightning_unreliable.models.predicting import Predicting
 from lightning_unreliable.models.pretrained import longest_input, resolve_revision
 from lightning_unreliable.models.stepping import keep_freed_memory, seed_device
@@ -249,7 +250,7 @@ class Classifier(DebiasOptions, Predicting, LightningModule):
             return
         self._check(train)
         if not (self.trained_on and self.trained_on.split):
-            trained_on = TrainingData.of(train.corpus, train.split)
+            trained_on = trained_further(earlier_training(self._encoder_config()), train.corpus, train.split)
             trained_on.bodies = train.has_bodies
             if self.remove_house_style:
                 trained_on.house_styles = find_house_styles(train.corpus, train.split)
@@ -284,6 +285,9 @@ class Classifier(DebiasOptions, Predicting, LightningModule):
 
     def _new_network(self) -> Any:
         return Encoder.from_pretrained(self.encoder, None, self.pair, self.revision)
+
+    def _encoder_config(self) -> Any:
+        return self.network.transformer.config
 
     def _describe_network(self) -> dict[str, Any]:
         """What `_stored_network` needs beside the weights."""

@@ -12,6 +12,7 @@ from lightning_unreliable.models.classifier import Classifier
 from lightning_unreliable.models.encoder import takes_token_types
 from lightning_unreliable.models.fine_tuned import PairClassifier, TitleClassifier
 from lightning_unreliable.models.frozen import FrozenClassifier
+from lightning_unreliable.models.lineage import note_training
 from lightning_unreliable.models.transformers_classifier import (
     INPUT_KEY,
     TransformersClassifier,
@@ -75,6 +76,7 @@ def export(classifier: Classifier, folder: Path | str) -> None:
     types = ["token_type_ids"] if takes_token_types(transformer) else []
     if not isinstance(classifier, TransformersClassifier):
         setattr(transformer.config, INPUT_KEY, "pair" if classifier.pair else "title")
+        note_training(transformer.config, classifier.trained_on)
     with replacing(folder) as draft:
         transformer.save_pretrained(draft)
         PreTrainedTokenizerFast(

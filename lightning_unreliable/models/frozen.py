@@ -14,6 +14,7 @@ from scipy import sparse
 from scipy.special import softmax
 from threadpoolctl import threadpool_limits
 from torch import Tensor, nn
+from transformers import AutoConfig
 
 from lightning_unreliable.analysis.predictions import predictions_table, site_codes
 from lightning_unreliable.corpus.outlets import outlet_column
@@ -163,6 +164,9 @@ class FrozenClassifier(Classifier):
     @property
     def _input(self) -> Input:
         return "pair" if self.pair else "title"
+
+    def _encoder_config(self) -> Any:
+        return AutoConfig.from_pretrained(self._source, revision=self.revision, trust_remote_code=False)
 
     def _describe_network(self) -> dict[str, Any]:
         network = self.network

@@ -15,6 +15,7 @@ from lightning_unreliable.debias import DebiasOptions
 from lightning_unreliable.errors import InputError, option
 from lightning_unreliable.models.classifier import Classifier
 from lightning_unreliable.models.encoder import Encoder
+from lightning_unreliable.models.lineage import earlier_training
 from lightning_unreliable.models.pretrained import longest_input
 from lightning_unreliable.terminal import some
 from lightning_unreliable.training_data import TrainingData
@@ -68,7 +69,9 @@ class TransformersClassifier(Classifier):
             raise InputError(f"{option('input', 'model')} must be title, text or pair, not {self.input}.")
         self._names, self.classes = self.classes, None
         super().__post_init__()
-        self._adopt(TrainingData(self.network.classes))
+        trained_on = earlier_training(self._encoder_config()) or TrainingData()
+        trained_on.classes = self.network.classes
+        self._adopt(trained_on)
 
     def setup(self, stage: str) -> None:
         if stage == "fit":

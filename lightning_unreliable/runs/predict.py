@@ -56,7 +56,8 @@ def finish_predict(cli: PredictCLI, folder: Path) -> list[str]:
         return [NEEDS_IDS]
     add_verdicts(folder, [PART], corpus, cli.calibration)
     if config.calibrate:
-        lines = _calibrate(folder, corpus, model, cli.trained_on.sites)
+        trained_on = model.trained_on if isinstance(model, Classifier) else None
+        lines = _calibrate(folder, corpus, model, (trained_on or cli.trained_on).sites)
     else:
         lines = [*_left_out(folder), *_verdicts(folder, corpus, cli.calibration)]
     if isinstance(model, Classifier) and model.needs_bodies and not cli.datamodule.part(PART).has_bodies:
