@@ -11,7 +11,6 @@ from lightning_unreliable.text.giveaways import Editor, MarkCutter, habit_mender
 from lightning_unreliable.text.junk import LEAST_REPEATS
 from lightning_unreliable.text.sampling import SITE_SAMPLE, site_samples
 
-NAME_MASK = "[site]"
 # The step and the reason for each of a `Cleaner`'s cuts.
 _SITE_EDITS = {
     "title tag": ("boilerplate", "title tag"),
@@ -57,7 +56,7 @@ class Editing:
         if row in self.page_titles:
             edits.append(Edit("boilerplate", "one title over many bodies", "title", texts["title"]))
             texts["title"] = ""
-        # Marks go first: a dateline is recognised by the name that the site's cleaner would mask.
+        # Marks go first: a dateline is recognised by the name that the site's cleaner would cut.
         edits += _apply(self.marks, texts)
         if cleaner := self.cleaners.get(site or ""):
             cleaned, cuts = cleaner.edit(texts["title"], texts["body"])
@@ -89,7 +88,5 @@ def _site_cleaners(evidence: Evidence, options: CleanOptions) -> dict[str, Clean
         if style["passages"] or style["tags"] or site in named:
             remove = ["title tag", "boilerplate"] + ["site name"] * (site in named)
             any_case = site in named and not named[site].may_be_word
-            cleaners[site] = Cleaner(
-                site, corpus.domains.get(site), style, remove=remove, name_as=NAME_MASK, any_case=any_case
-            )
+            cleaners[site] = Cleaner(site, corpus.domains.get(site), style, remove=remove, any_case=any_case)
     return cleaners

@@ -33,7 +33,7 @@ class CleanOptions:
     """Cut the passages and title tags that a site repeats."""
 
     self_naming: bool = True
-    """Write [site] for the name of a site that often names itself, in its own articles."""
+    """Cut the name of a site that often names itself from its own articles."""
 
     class_phrases: bool = True
     """Cut the datelines, credits, tags and stock sentences that give a class away."""

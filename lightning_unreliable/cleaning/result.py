@@ -11,7 +11,6 @@ import yaml
 from lightning_unreliable import __version__
 from lightning_unreliable.audit import Audit, Finding
 from lightning_unreliable.audit.scores import PROBE_NAMES, size_in_words
-from lightning_unreliable.cleaning.edits import NAME_MASK
 from lightning_unreliable.cleaning.options import CleanOptions
 from lightning_unreliable.cleaning.rounds import REMOVED
 from lightning_unreliable.corpus.layouts.saved import CLEANED
@@ -147,8 +146,7 @@ class Cleaned:
 
     def _usage(self) -> list[str]:
         columns = (
-            f"`{CLEANED}` has the cleaned `title` and `body`, in which `{NAME_MASK}` stands for the name of the "
-            "article's own site, and the original's other columns."
+            f"`{CLEANED}` has the cleaned `title` and `body`, and the original's other columns."
             if self.options.text
             else f"`{CLEANED}` has no text. With the original corpus at hand, run the command below without "
             "`--text false` to get the cleaned text."

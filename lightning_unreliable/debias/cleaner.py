@@ -40,7 +40,6 @@ class Cleaner:
     Args:
         site: Its name is cut, and that of its `domain`.
         remove: Which of `REASONS` to act on.
-        name_as: What is put in place of the site's name, for text that people will read.
         any_case: Whether the name goes in lower case too, which is safe only if it is no ordinary word.
 
     >>> style = {"passages": ["share this story"], "tags": [" | Planet"], "short_names": []}
@@ -58,10 +57,9 @@ class Cleaner:
         style: HouseStyle = NO_STYLE,
         *,
         remove: Collection[str] = REASONS,
-        name_as: str = "",
         any_case: bool = False,
     ) -> None:
-        self.style, self.remove, self.name_as, self.any_case = style, remove, name_as, any_case
+        self.style, self.remove, self.any_case = style, remove, any_case
         self.version = style.get("version", 1)
         names = [
             site and name_pattern(site, style.get("domain", domain)),
@@ -98,7 +96,9 @@ class Cleaner:
         if reason not in self.remove:
             return found[0]
         edits.append(Edit(field, found[0], reason))
-        return self.name_as if reason == "site name" else ""
+        return (
+            ""  # a mask would be one word that all sites share, and so a shortcut that works on unseen ones
+        )
 
     def _without_names(self, field: str, text: str, edits: list[Edit]) -> str:
         def link(found: re.Match[str]) -> str:

@@ -32,7 +32,6 @@ def faulty():
     frame.loc[frame.site == largest[7], "body"] += FOOTER
     named = frame.site == largest[1]
     frame.loc[named, "body"] = frame.body.str.replace(" on ", f" ({largest[1].lower()}) on ", n=1)
-    wanted = wanted.mask(named.to_numpy(), wanted.str.replace(" on ", " ([site]) on ", n=1))
     frame.loc[frame.label == "reliable", "body"] = "OSLO (Pinewire) - " + frame.body
     frame.loc[frame.label == "unreliable", "title"] = frame.title.str.replace(", ", " , ")
 
@@ -223,3 +222,13 @@ def test_the_corpus_own_folder_is_never_written_to(tmp_path):
         clean_corpus(tmp_path, tmp_path)
     with pytest.raises(InputError, match="inside the corpus"):
         clean_corpus(tmp_path, tmp_path / "cleaned")
+
+
+def test_cutting_the_sites_names_leaves_no_word_that_marks_their_class(tmp_path):
+    frame = plain()
+    mentions = frame.apply(lambda row: row.body.replace(" on ", f" {row.site} on ", 1), axis=1)
+    named = frame.assign(body=frame.body.where(frame.label == "reliable", mentions))
+    clean_corpus(named, tmp_path / "out")
+    cleaned = pd.read_parquet(tmp_path / "out/articles.parquet")
+    assert "self_naming" in set(pd.read_parquet(tmp_path / "out/changes.parquet").step)
+    assert set(" ".join(cleaned.body).split()) <= set(" ".join(named.body).split())

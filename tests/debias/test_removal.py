@@ -166,8 +166,6 @@ def test_each_cut_is_listed_and_each_kind_can_be_kept():
     cleaned, edits = Cleaner("dailyplanet", None, style).edit(title, body)
     assert cleaned == {"title": title, "body": "He told at or ."}
     assert [edit.reason for edit in edits] == ["boilerplate", "link", "email address", "site name"]
-    cleaned, edits = Cleaner("dailyplanet", None, style, remove=["site name"], name_as="[site]").edit(
-        title, body
-    )
-    assert cleaned["body"] == body.replace("Daily Planet", "[site]").replace("dailyplanet", "[site]")
+    cleaned, edits = Cleaner("dailyplanet", None, style, remove=["site name"]).edit(title, body)
+    assert cleaned["body"] == "He told at https://.com/a or a@b.org. Share this story!"
     assert edits == [("body", "Daily Planet", "site name"), ("body", "dailyplanet", "site name")]
