@@ -1,11 +1,9 @@
 """A neural model: what `fit` and `predict` are given, and which of it a result depends on."""
 
 import hashlib
-import inspect
 import json
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from copy import deepcopy
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
@@ -18,6 +16,7 @@ from lightning_unreliable.errors import InputError
 from lightning_unreliable.grid import FOLDED, Cell
 from lightning_unreliable.grid.cells import Fold
 from lightning_unreliable.study.options import CorpusOptions, DataOptions, Recipe, StudyOptions
+from lightning_unreliable.study.own_code import own_code
 from lightning_unreliable.study.plan import FROZEN
 
 OURS = "lightning_unreliable."
@@ -121,7 +120,7 @@ class Fit:
         } | ({"pinned": self.pin} if self.pin else {})
 
     def identity(self) -> dict[str, Any]:
-        """What a result depends on: the options, the files of a local encoder, and the code of the user's module."""
+        """What a result depends on: the options, the files of a local encoder, and the user's own code."""
         identity = _flat(self.config)
         if identity["data.class_path"].startswith(OURS):  # the strategy stands for it
             del identity["data.class_path"]
@@ -129,9 +128,10 @@ class Fit:
             identity[name] = {
                 path.name: _file_digest(path) for path in Path(encoder).iterdir() if path.is_file()
             }
-        if not (module := identity["model.class_path"]).startswith(OURS):
-            with suppress(OSError, TypeError):  # a class from a notebook has no file
-                identity["model.source"] = inspect.getsource(resolve_name(module))
+        callbacks = identity.get("trainer.callbacks", [])
+        named = [value for name, value in identity.items() if name.endswith(("class_path", "collate_fn"))]
+        if code := own_code(identity["model.class_path"], named + [own["class_path"] for own in callbacks]):
+            identity["code"] = code
         return identity
 
     def for_cell(self, cell: Cell, data: DataOptions, wandb: dict[str, Any], folder: Path) -> dict[str, Any]:
