@@ -125,7 +125,7 @@ def _systems(
         """A run was meant to answer for its own part alone."""
         return matched(source, _listed(whole, [source]), ScoreOptions())
 
-    systems = {}
+    systems, only_runs = {}, all(source.is_run for source in sources.values())
     for name, source in sources.items():
         if name in ready:
             system = ready[name]
@@ -136,7 +136,9 @@ def _systems(
         else:
             system = matched(source, gold, options)
             system = replace(system, notes=[*system.notes, *notes])
-        if (sites := _training_sites(options, name, sources)) is not None and not system.training:
+        # A run knows its own training sites. A list for all systems is meant for it only if there is no other.
+        is_meant = not system.training or isinstance(options.training_sites, Mapping) or only_runs
+        if (sites := _training_sites(options, name, sources)) is not None and is_meant:
             system = _parted(system, sites, whole, reading)
         systems[name] = system
     if ready:
@@ -210,7 +212,9 @@ def _parted(system: System, written: list[str], gold: Gold, reading: ReadOptions
     outlets = group_outlets(
         {*trained_on, *gold.outlets, *sites.to_pylist()}, gold.domains, joined | (reading.outlets or {})
     )
-    training = TrainingSites(dict.fromkeys(trained_on), outlets=outlets)
+    _require_same_spelling(trained_on, sites.to_pylist(), outlets, gold.domains)
+    known = system.training.domains if system.training else {}
+    training = TrainingSites(known | dict.fromkeys(trained_on), outlets=outlets)
     notes = list(system.notes)
     if siteless := table["site"].null_count:
         notes.append(
@@ -223,6 +227,27 @@ def _parted(system: System, written: list[str], gold: Gold, reading: ReadOptions
             f"that are scored ({some(sites.sort().to_pylist(), 3)})."
         )
     return replace(system.parted(training), notes=notes)
+
+
+def _require_same_spelling(
+    trained_on: set[str], scored: list[str], outlets: Mapping[str, str], domains: Mapping[str, str]
+) -> None:
+    """A domain finds its publisher's name only where the two are alike. The rest would pass for unseen sites."""
+    matched = {outlets[site] for site in trained_on} & {outlets[site] for site in scored}
+    listed, others = (
+        [site for site in sorted(own) if outlets[site] not in matched] for own in (trained_on, scored)
+    )
+
+    def have_domains(sites: list[str]) -> bool:
+        return 2 * sum("." in site or site in domains for site in sites) > len(sites)
+
+    both_named = not any("." in site for site in (*listed, *others))
+    if listed and others and not both_named and have_domains(listed) != have_domains(others):
+        raise InputError(
+            f"{flag('training_sites')} writes sites as {some(listed, 3)}, and the scored articles as "
+            f"{some(others, 3)}. Domains and names cannot be matched safely, so training sites could pass for unseen "
+            f"ones. Write the list as the articles do, or join the two with {option('site_aliases')}."
+        )
 
 
 def _require_same_labels(systems: Mapping[str, System]) -> None:

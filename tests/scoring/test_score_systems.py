@@ -265,6 +265,18 @@ def test_a_crossval_folder_is_unseen_although_its_last_model_trained_on_everythi
     assert "were in training" in " ".join(str(score_systems(tmp_path)).split())
     write_run(tmp_path, NEWS.assign(fold=0))
     assert "Scores on unseen sites" in str(score_systems(tmp_path))
+    told = str(score_systems(tmp_path, training_sites=NEWS.site))
+    assert "Scores on unseen sites" not in told
+
+
+def test_domains_are_not_half_matched_with_names():
+    named = NEWS.assign(
+        site=NEWS.site.map(lambda site: "Site0" if site == "site0.com" else f"Daily {site[4:-4]}")
+    )
+    with pytest.raises(InputError, match="site_aliases"):
+        score_systems(named, training_sites=["site0.com", "site1.com"])
+    matching = score_systems(named, training_sites=["site0.com"])
+    assert matching.scores.iloc[0]["articles"] == (NEWS.site != "site0.com").sum()
 
 
 def test_a_run_of_the_first_release_is_a_system():
