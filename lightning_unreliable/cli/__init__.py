@@ -18,7 +18,7 @@ COMMANDS = {
     "fit": ("lightning", "train a classifier, and score it on sites that it has not seen"),
     "crossval": ("crossval", "score a classifier on every site in turn, beside a tuned baseline"),
     "validate": ("lightning", "score a checkpoint on the validation part of its run"),
-    "test": ("lightning", "score a checkpoint on the test part of its run, or on another corpus"),
+    "test": ("lightning", "score a checkpoint on the test part of its run"),
     "predict": ("lightning", "give a verdict for each article and each site"),
     "export": ("export", "save a checkpoint as a folder that plain transformers loads"),
     "split": ("split", "write the parts of a split, with a manifest"),

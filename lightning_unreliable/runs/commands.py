@@ -12,6 +12,7 @@ from transformers.utils import logging as transformers_logging
 from lightning_unreliable.callbacks import Interrupted, run_folder
 from lightning_unreliable.checkpoints import read_checkpoint
 from lightning_unreliable.datamodules import SplitDataModule
+from lightning_unreliable.errors import InputError
 from lightning_unreliable.models import Classifier
 from lightning_unreliable.results import METRICS, metrics_table, read_metrics
 from lightning_unreliable.runs.calibrating import add_verdicts, calibrate_fit
@@ -108,6 +109,13 @@ def _build(cli: RunCLI) -> None:
     first = not environment or (trainer.num_nodes == 1 and not environment.creates_processes_externally)
     if first:
         data.prepare_data()
+    if first and isinstance(data, SplitDataModule) and cli.command != "fit":
+        wanted = ["val"] if cli.command == "validate" else data.test_parts
+        if not data.split.parts.keys() & {*wanted}:
+            raise InputError(
+                f"This run has no {wanted[0]} part to score. If crossval made it, the model was trained on all sites, "
+                f"and the folds' scores are in the folder's {METRICS}. To score new articles, use predict."
+            )
     cli.build_model()
     if first and isinstance(data, SplitDataModule) and isinstance(cli.model, Classifier):
         cli.model.require_readable(data.part("train"))

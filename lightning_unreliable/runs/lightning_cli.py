@@ -44,6 +44,7 @@ from lightning_unreliable.runs.stored import (
     require_same_run,
     require_same_training,
 )
+from lightning_unreliable.storage import cache_root
 from lightning_unreliable.terminal import PROGRAM
 from lightning_unreliable.tracking import WandbOptions
 from lightning_unreliable.verdicts import Calibration
@@ -227,6 +228,11 @@ class RunCLI(LightningCLI):
 
     def _data(self, parsed: SplitDataModule) -> ArticleDataModule:
         if self.checkpoint_path:
+            if (table := Path(str(parsed.path))).is_relative_to(cache_root()) and not table.exists():
+                raise InputError(
+                    "This run's articles were given in memory, and their copy has been pruned from the cache. "
+                    "Save the same articles as a Parquet file, and give that as --data.path."
+                )
             parsed.use_split_of(run_of(self.checkpoint_path))
         return parsed
 

@@ -2,6 +2,7 @@ import json
 import re
 import shlex
 import shutil
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -232,3 +233,28 @@ def test_a_trial_of_a_sweep_is_one_run_with_a_val_score_in_a_folder_of_its_own(f
     (folder,), (logged,) = tmp_path.iterdir(), offline_runs(tmp_path)
     assert logged.latest["val/balanced_accuracy"] == read_metrics(folder)["val/balanced_accuracy"]
     assert json.loads((folder / "folds/study.json").read_text())["models"]["model"]["options"]["c"] is None
+
+
+@pytest.mark.parametrize("command", ["test", "validate"])
+def test_the_fit_on_all_sites_has_nothing_to_be_tested_on(finished, command, tmp_path, capsys):
+    with pytest.raises(SystemExit):
+        run(command, tmp_path / "run", "--ckpt_path", finished, *NO_WANDB)
+    assert "trained on all sites" in capsys.readouterr().err
+
+
+def test_a_run_of_a_pruned_table_says_how_to_give_it_again(articles, tiny_roberta, tmp_path, capsys):
+    options = {"model.encoder": tiny_roberta, "model.max_length": 16, "wandb.mode": "disabled"}
+    frame, out = articles.to_pandas()[1:], tmp_path / "out"
+    cross_validate(frame, "frozen.yaml", options, out=out, folds=2, final_fit=False, keep_checkpoints=True)
+    fold = next(out.glob("folds/runs/model/*/*/"))
+    shutil.rmtree(
+        Path(yaml.safe_load((fold / "config.yaml").read_text())["data"]["init_args"]["path"]).parent
+    )
+    with pytest.raises(SystemExit):
+        run("test", tmp_path / "refused", "--ckpt_path", fold, *NO_WANDB)
+    assert "given in memory" in capsys.readouterr().err
+    frame.to_parquet(tmp_path / "same.parquet")
+    again = run(
+        "test", tmp_path / "again", "--ckpt_path", fold, "--data.path", tmp_path / "same.parquet", *NO_WANDB
+    )
+    assert_same_predictions(again, fold, ["test"], atol=1e-6)
