@@ -1,6 +1,6 @@
 """What a model was trained on. A checkpoint stores it, so that later scores can tell seen from unseen."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any, NamedTuple, Self
 
 from lightning_unreliable.analysis import TrainingSites
@@ -8,6 +8,7 @@ from lightning_unreliable.corpus import Corpus
 from lightning_unreliable.debias import HouseStyle
 from lightning_unreliable.errors import InputError, option
 from lightning_unreliable.splits import Split
+from lightning_unreliable.terminal import some
 
 
 class SplitIdentity(NamedTuple):
@@ -84,3 +85,33 @@ class TrainingData:
         found.bodies, found.house_styles = stored["bodies"], stored["house_styles"]
         found.site_aliases = stored.get("site_aliases", {})
         return found
+
+
+def trained_further(
+    earlier: TrainingData | None, corpus: Corpus, split: Split, whose: str, remedy: str
+) -> TrainingData:
+    """What a model will have learned from, once it is fitted on `split`. A leak through `earlier` is refused.
+
+    For that error, `whose` names the weights that `earlier` describes.
+    """
+    now = TrainingData.of(corpus, split)
+    if not (earlier and earlier.sites and now.sites):
+        return now
+    evaluated = [part for part in split.parts if part != "train"]
+    sites = sorted({site for part in evaluated for site in split.manifest["parts"][part]["sites"]})
+    before = earlier.sites.contain(sites, None if earlier.is_from(corpus) else corpus.domains)
+    leaked = [
+        site
+        for site, was, is_now in zip(sites, before, now.sites.contain(sites), strict=True)
+        if was and not is_now
+    ]
+    other_split = earlier.is_from(corpus) and earlier.split and earlier.split.digest != split.digest
+    if leaked or (evaluated and other_split):
+        what = (
+            f"sites that this split holds out ({some(leaked, 3)})"
+            if leaked
+            else "another split of this corpus"
+        )
+        raise InputError(f"{whose} was trained on {what}, so the scores would be too high. {remedy}")
+    now.sites = replace(now.sites, domains=earlier.sites.domains | now.sites.domains)
+    return now

@@ -113,6 +113,10 @@ class EvaluationCallback(InRunFolder):
             )  # which syncs; a progress bar has done that on the first process alone
             self._memory.update(trainer, run_folder(trainer))
 
+    def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if self._leads(trainer):
+            self._memory.end(pl_module)
+
     def on_validation_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._metrics: dict[str, float] = {}
         self._panels = Panels(trainer)
@@ -150,8 +154,6 @@ class EvaluationCallback(InRunFolder):
     def on_validation_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if not self._leads(trainer):
             return
-        if trainer.state.fn == "fit":
-            self._memory.update(trainer, run_folder(trainer))
         source = next((loader.source for loader in self._loaders if loader.source), None)
         # Every process asks, so that all of them refuse another split together.
         remembered = self._memory.recall(trainer, pl_module, source, run_folder(trainer))

@@ -3,19 +3,25 @@
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
+from weakref import WeakKeyDictionary
 
+import torch
 from pytorch_lightning import LightningModule, Trainer
 
 from lightning_unreliable.analysis import TrainingSites
+from lightning_unreliable.callbacks.folder import own_datamodule
 from lightning_unreliable.datamodules.batches import site_names
 from lightning_unreliable.datamodules.loader import part_of
 from lightning_unreliable.datamodules.part import Part
 from lightning_unreliable.datamodules.sharding import gather
 from lightning_unreliable.storage import VERSION_KEY, read_json, write_json
-from lightning_unreliable.training_data import TrainingData
+from lightning_unreliable.training_data import TrainingData, trained_further
 
 FORMAT_VERSION = 1
 FILE = "training_sites.json"
+
+_trained: WeakKeyDictionary[LightningModule, tuple[bytes, TrainingData]] = WeakKeyDictionary()
+"""The modules that this process has trained, each with a glimpse of its last weights."""
 
 
 class TrainingMemory:
@@ -28,16 +34,26 @@ class TrainingMemory:
         self._of_steps: list[Any] = []
         self._of_batches: list[Any] = []
         self._batches_name_sites = False
+        self._first_weights: bytes | None = None
 
     def start(self, trainer: Trainer, module: LightningModule) -> None:
         """Note the start of training."""
-        source = part_of(trainer.train_dataloader)
+        source, described = part_of(trainer.train_dataloader), self._describes(trainer, module)
+        earlier = self.trained_on if described else _trained_before(trainer, module)
         if source and source.split:
             self._require_split(trainer, module, source)
-            self.trained_on = TrainingData.of(source.corpus, source.split)
-        elif not self._describes(trainer, module):
-            self.trained_on = None
+            remedy = "Build a new module for each split or fold."
+            self.trained_on = trained_further(earlier, source.corpus, source.split, "This module", remedy)
+        elif not described:
+            on_our_split = own_datamodule(trainer) and not earlier  # through a subclass's own loaders
+            self.trained_on = None if on_our_split else TrainingData(sites=earlier.sites if earlier else None)
         self._subject = id(module), trainer.ckpt_path
+        self._first_weights = _glimpse(module)
+
+    def end(self, module: LightningModule) -> None:
+        """Leave word for the callbacks of other Trainers."""
+        if self.trained_on and (weights := _glimpse(module)) != self._first_weights:
+            _trained[module] = weights, self.trained_on
 
     def add_step(self, outputs: Any, batch: Any) -> None:
         """Note a training step's sites. They stay on their device until `update`."""
@@ -74,7 +90,13 @@ class TrainingMemory:
     def recall(
         self, trainer: Trainer, module: LightningModule, source: Part | None, folder: Path
     ) -> TrainingData | None:
-        """What `module` was trained on, as far as is known when it is scored on `source`."""
+        """What `module` was trained on, as far as is known when it is scored on `source`. Every process calls it."""
+        if self._first_weights is not None and self._describes(trainer, module):
+            self.update(trainer, folder)  # this evaluation may have shown how batches name their sites
+        if not self._describes(trainer, module) and (earlier := _trained_before(trainer, module)):
+            if source and source.split and earlier.split and earlier.is_from(source.corpus):
+                earlier.split.require(source.split)
+            return earlier
         own_loaders = self._describes(trainer, module) and self.trained_on and not self.trained_on.split
         if source and source.split and not own_loaders:
             self._require_split(trainer, module, source)
@@ -100,6 +122,18 @@ class TrainingMemory:
     def _require_split(self, trainer: Trainer, module: LightningModule, source: Part) -> None:
         if self._describes(trainer, module) and self.trained_on and self.trained_on.split and source.split:
             self.trained_on.split.require(source.split)
+
+
+def _trained_before(trainer: Trainer, module: LightningModule) -> TrainingData | None:
+    """What an earlier Trainer taught `module`, unless its weights have been replaced since."""
+    weights, trained_on = _trained.get(module, (None, None))
+    return trained_on if trained_on and not trainer.ckpt_path and weights == _glimpse(module) else None
+
+
+def _glimpse(module: LightningModule) -> bytes:
+    """A few values of each weight. Sharded and unbuilt ones are left out."""
+    plain = (own for own in module.parameters() if type(own) is torch.nn.Parameter and not own.is_meta)
+    return b"".join(own.detach().flatten()[:4].cpu().float().numpy().tobytes() for own in plain)
 
 
 def _sites(values: Any) -> Any:

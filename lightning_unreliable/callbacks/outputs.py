@@ -10,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import torch
+from pytorch_lightning.utilities import rank_zero_warn
 from scipy.special import softmax
 from torch import Tensor
 from xxhash import xxh3_64_intdigest
@@ -110,6 +111,16 @@ def join(
         )
     ids = pa.array([id for share in shares for id in share.ids], pa.string())
     logits = np.concatenate([logits for share in shares for logits in share.logits])
+    if (
+        len(logits) >= 20
+        and logits.shape[1] == 2
+        and not logits[:, 0].any()
+        and 0 <= logits.min() < logits.max() <= 1
+    ):
+        rank_zero_warn(
+            "The evaluation steps return one logit, and it is always from 0 to 1, so every article gets the second "
+            "class. If these are probabilities, return the values from before the sigmoid."
+        )
     classes = list(classes or map(str, range(logits.shape[1])))
     if source and shares[0].by_id:
         articles = source.table()

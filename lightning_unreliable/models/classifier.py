@@ -36,7 +36,7 @@ from lightning_unreliable.debias import DebiasOptions, find_house_styles
 from lightning_unreliable.errors import InputError, option
 from lightning_unreliable.models.encoder import Encoder
 from lightning_unreliable.models.inputs import Inputs
-from lightning_unreliable.models.lineage import earlier_training, trained_further
+from lightning_unreliable.models.lineage import fitted_from
 from lightning_unreliable.models.predicting import Predicting
 from lightning_unreliable.models.pretrained import longest_input, resolve_revision
 from lightning_unreliable.models.stepping import keep_freed_memory, seed_device
@@ -250,7 +250,7 @@ class Classifier(DebiasOptions, Predicting, LightningModule):
             return
         self._check(train)
         if not (self.trained_on and self.trained_on.split):
-            trained_on = trained_further(earlier_training(self._encoder_config()), train.corpus, train.split)
+            trained_on = fitted_from(self._encoder_config(), train.corpus, train.split)
             trained_on.bodies = train.has_bodies
             if self.remove_house_style:
                 trained_on.house_styles = find_house_styles(train.corpus, train.split)
