@@ -96,9 +96,8 @@ class Cleaner:
         if reason not in self.remove:
             return found[0]
         edits.append(Edit(field, found[0], reason))
-        return (
-            ""  # a mask would be one word that all sites share, and so a shortcut that works on unseen ones
-        )
+        # A mask would be one word that all sites share, and so a shortcut that works on unseen ones.
+        return ""
 
     def _without_names(self, field: str, text: str, edits: list[Edit]) -> str:
         def link(found: re.Match[str]) -> str:

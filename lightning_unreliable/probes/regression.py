@@ -1,6 +1,6 @@
 """L2 logistic regression on a sparse or dense matrix, which it does not copy if that is large.
 
-It minimises the loss of scikit-learn's `LogisticRegression`, in about a quarter of the steps on TF-IDF, because it
+It minimises the loss of scikit-learn's `LogisticRegression`, in about a third of the steps on TF-IDF, because it
 works on centred features. Otherwise their common direction and the intercept pull against each other at every step.
 A step also costs less with several classes: softmax needs only one score fewer than there are classes, and SciPy's
 products with several vectors are twice as fast by columns as by rows.
