@@ -25,7 +25,7 @@ from lightning_unreliable.terminal import counted
 from lightning_unreliable.text.boilerplate import Boilerplate, find_boilerplate
 from lightning_unreliable.text.copies import copy_groups
 from lightning_unreliable.text.giveaways import ClassSample, Giveaway
-from lightning_unreliable.text.junk import NOTEWORTHY_SHARE, find_junk, text_keys
+from lightning_unreliable.text.junk import NOTEWORTHY_SHARE, junk_kinds, text_keys
 from lightning_unreliable.text.self_naming import SelfNaming, find_self_naming
 
 log = logging.getLogger(__name__)
@@ -98,7 +98,7 @@ class Evidence:
     @cached_property
     def junk(self) -> np.ndarray:
         """The kind of junk that each row is, or ""."""
-        return find_junk(self.corpus.table)
+        return junk_kinds(self.corpus)
 
     @cached_property
     def class_sample(self) -> ClassSample:

@@ -108,9 +108,8 @@ class EvaluationCallback(InRunFolder):
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if self._leads(trainer):
-            _ = (
-                trainer.callback_metrics
-            )  # which syncs; a progress bar has done that on the first process alone
+            # Reading them syncs the processes. A progress bar has done that on the first process alone.
+            _ = trainer.callback_metrics
             self._memory.update(trainer, run_folder(trainer))
 
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
@@ -214,13 +213,12 @@ class EvaluationCallback(InRunFolder):
             domains = _other_domains(loader, trained_on)
             scores = score(tables[part], training, domains)
             write_parquet(folder / part / PREDICTIONS, tables[part])
-            self._panels.add_confusion(part, tables[part])
-            own = dict(scores.metrics)
-            if training and source and not source.split and (trained := own.get("outlets_in_training")):
+            measured, own = tables[part], dict(scores.metrics)
+            if training and source and not source.split and (outlets := own.get("outlets_in_training")):
                 # No split vouches for these articles, so those of a training outlet may be the training articles.
-                own = score(training.parted(tables[part], domains)[0]).metrics | {
-                    "outlets_in_training": trained
-                }
+                measured = training.parted(measured, domains)[0]
+                own = score(measured).metrics | {"outlets_in_training": outlets}
+            self._panels.add_confusion(part, measured)
             for callback in members:
                 where = callback.own_folder(trainer) / part
                 own |= callback.report(

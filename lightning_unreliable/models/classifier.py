@@ -130,10 +130,8 @@ class Classifier(DebiasOptions, Predicting, LightningModule):
         self.precision = self.trainer.precision
         keep_freed_memory(self.trainer.strategy.root_device.type == "cpu")
         if stage == "fit":
-            self.calibration, self.site_embeddings = (
-                None,
-                {},
-            )  # they describe the weights that are about to change
+            # These describe the weights that are about to change.
+            self.calibration, self.site_embeddings = None, {}
             # The head needs its size before there is an optimizer, and the loader knows the classes.
             self.trainer.fit_loop.setup_data()
             self._start_training(part_of(self.trainer.train_dataloader))

@@ -157,9 +157,8 @@ class Runner:
         run = partial(
             run_command, log=folder.with_suffix(".log"), apart=self.options.isolate or fit.starts_processes
         )
-        keeps_weights = (
-            self.options.keep_checkpoints or cell.fold == "all"
-        )  # that one is fitted for nothing else
+        # The model of all articles is fitted for its weights alone.
+        keeps_weights = self.options.keep_checkpoints or cell.fold == "all"
         if not record.fitted or (self.plan.missing_transfers(cell) and not _readable(best)):
             record.fitted = False
             if not (_readable(last) and (not best.exists() or _readable(best))):

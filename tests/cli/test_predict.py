@@ -20,6 +20,7 @@ from lightning_unreliable.errors import InputError
 from lightning_unreliable.models import load_classifier
 from lightning_unreliable.results import read_metrics
 from lightning_unreliable.splits import read_manifest
+from tests.offline_wandb import offline_runs
 from tests.running import NO_WANDB, run, write_corpus
 
 SAMPLES = Path(__file__).parents[1] / "samples/v1"
@@ -175,11 +176,13 @@ def test_the_command_and_python_count_copies_and_junk_alike(model, articles, tmp
 
 
 def test_outlets_that_trained_the_model_are_left_out_of_its_accuracy(model, corpus, tmp_path, capsys):
-    judged, sites = predict(tmp_path, model, "--data.path", corpus)
+    judged, sites = predict(tmp_path, model, "--data.path", corpus, "--wandb.mode", "offline")
     is_seen = judged["site"].isin(sites["site"][sites["in_training"].eq(True)])
     metrics = read_metrics(tmp_path)
     assert 0 < metrics["predict/articles"] == (~is_seen).sum() < len(judged)
     assert f"not measured on {metrics['predict/outlets_in_training']} outlets" in capsys.readouterr().out
+    cells = offline_runs(tmp_path)[0].table("predict/confusion_table")
+    assert sum(cell["nPredictions"] for cell in cells) == metrics["predict/articles"]
     (system,) = score_systems(tmp_path).systems.values()
     assert (len(system.predictions), len(system.seen)) == ((~is_seen).sum(), is_seen.sum())
 

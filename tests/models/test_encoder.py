@@ -68,9 +68,8 @@ def test_dropout_has_its_rate_keeps_the_mean_and_masks_the_gradient_alike(rate):
     outputs = kernels.dropout(torch.nn.Dropout(rate), inputs)
     dropped = (outputs == 0).float()
     assert dropped.mean() == pytest.approx(rate, abs=0.002)
-    assert (dropped[:, 1:] * dropped[:, :-1]).mean() == pytest.approx(
-        rate**2, abs=0.002
-    )  # neighbours are independent
+    # Neighbours are independent.
+    assert (dropped[:, 1:] * dropped[:, :-1]).mean() == pytest.approx(rate**2, abs=0.002)
     if rate < 0.9:
         assert outputs.mean().item() == pytest.approx(1, abs=0.005)
     assert torch.equal(torch.autograd.grad(outputs.sum(), inputs)[0], outputs)

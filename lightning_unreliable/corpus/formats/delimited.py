@@ -100,12 +100,8 @@ def _dialect(
     except duckdb.InvalidInputException:
         if not header:
             raise
-        return (
-            given[0],
-            '"',
-            '"',
-            header.count(given[0]) + 2,
-        )  # nothing fits, and reading will name the faulty row
+        # Nothing fits, and reading will name the faulty row.
+        return given[0], '"', '"', header.count(given[0]) + 2
     if quote != '"':  # headlines are full of apostrophes, which never count as quoting
         return separator, "", "", width
     return separator, quote, "\\" if escape == "\\" else quote, width
