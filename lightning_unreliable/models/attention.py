@@ -1,6 +1,6 @@
 """Self-attention within each article, for tokens that lie end to end."""
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import torch
@@ -24,8 +24,53 @@ def padded_length(longest: int) -> int:
     return -(-longest // step) * step
 
 
+class _Grid:
+    """Tokens laid out in rows of one width, for all layers. `slots` has each token's place, counted row by row."""
+
+    def __init__(self, slots: Tensor, mask: Tensor) -> None:
+        self.slots, self.mask = slots, mask
+        self._orders: dict[torch.Size, tuple[Tensor, Tensor]] = {}
+
+    def spread(self, projected: Tensor) -> Tensor:
+        """(tokens, projections, heads, size) to (projections, rows, heads, width, size), in a single copy.
+
+        Padding gets the first token's vectors, which the mask hides.
+        """
+        if (counts := projected.shape[1:3]) not in self._orders:
+            self._orders[counts] = self._order(*counts)
+        there, back = self._orders[counts]
+        return _Gathered.apply(projected.flatten(0, 2), there.flatten(), back).unflatten(0, there.shape)
+
+    def collect(self, mixed: Tensor) -> Tensor:
+        """(rows, heads, width, size) to a vector for each token."""
+        return mixed.transpose(1, 2).flatten(0, 1).index_select(0, self.slots).flatten(1)
+
+    def _order(self, projections: int, heads: int) -> tuple[Tensor, Tensor]:
+        """Which vector each place of the grid holds, and the place of each vector."""
+        rows, width, count = len(self.mask), self.mask.shape[-1], len(self.slots)
+        numbers = partial(torch.arange, device=self.slots.device)
+        tokens = self.slots.new_zeros(rows * width).index_copy_(0, self.slots, numbers(count))
+        vectors = numbers(count * projections * heads).view(count, projections, heads)
+        there = vectors[tokens.view(rows, width)].permute(2, 0, 3, 1).contiguous()
+        places = numbers(there.numel()).view(there.shape).permute(1, 3, 0, 2)
+        return there, places.flatten(0, 1)[self.slots].flatten()
+
+
+class _Gathered(torch.autograd.Function):
+    """`vectors[there]`, where only the copies at `back` can have a gradient. So nothing needs to be added up."""
+
+    @staticmethod
+    def forward(ctx: Any, vectors: Tensor, there: Tensor, back: Tensor) -> Tensor:
+        ctx.save_for_backward(back)
+        return vectors.index_select(0, there)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
+        return grad.index_select(0, *ctx.saved_tensors), None, None
+
+
 class Attention:
-    """Attention over one batch. Short articles are laid out in a grid of rows, which all layers use."""
+    """Attention over one batch. Short articles are laid out in a grid."""
 
     def __init__(self, tokens: Tokens) -> None:
         self.tokens, self.width = tokens, padded_length(max(tokens.lengths))
@@ -39,36 +84,30 @@ class Attention:
             articles = projected.split(self.tokens.lengths)
             mixed = [_mix(layer, *each[None].permute(2, 0, 3, 1, 4)) for each in articles]
             return torch.cat([each.squeeze(0).transpose(0, 1) for each in mixed]).flatten(1)
-        slots, mask = self._shared_rows if self.on_cpu else self._own_rows
-        query, key, value = self._spread(projected, slots, len(mask))
-        grid = _mix(layer, query, key, value, mask)
-        return grid.transpose(1, 2).flatten(0, 1).index_select(0, slots).flatten(1)
+        grid = self._shared_rows if self.on_cpu else self._own_rows
+        query, key, value = grid.spread(projected)
+        return grid.collect(_mix(layer, query, key, value, grid.mask))
 
     def first_tokens(self, layer: Any, hidden: Tensor) -> Tensor:
         """The same for each article's first token alone."""
-        heads, (slots, mask) = layer.num_attention_heads, self._own_rows
+        heads, grid = layer.num_attention_heads, self._own_rows
         query = linear([layer.query], hidden[self.tokens.starts]).unflatten(1, (heads, 1, -1))
         projected = linear([layer.key, layer.value], hidden).unflatten(1, (2, heads, -1))
-        key, value = self._spread(projected, slots, len(mask))
-        return _mix(layer, query, key, value, mask).flatten(1)
-
-    def _spread(self, projected: Tensor, slots: Tensor, rows: int) -> Tensor:
-        """(tokens, projections, heads, size) to (projections, rows, heads, width, size)."""
-        grid = projected.new_zeros(rows * self.width, *projected.shape[1:]).index_put_((slots,), projected)
-        return grid.unflatten(0, (rows, self.width)).permute(2, 0, 3, 1, 4)
+        key, value = grid.spread(projected)
+        return _mix(layer, query, key, value, grid.mask).flatten(1)
 
     @cached_property
-    def _own_rows(self) -> tuple[Tensor, Tensor]:
-        """Each token's slot in a grid with a row for each article, and which slots may be attended to."""
+    def _own_rows(self) -> _Grid:
+        """A row for each article."""
         slots = self.tokens.rows * self.width + self.tokens.positions
         real = slots.new_zeros(len(self.tokens.lengths) * self.width, dtype=torch.bool).index_fill_(
             0, slots, True
         )
-        return slots, real.view(-1, 1, 1, self.width)
+        return _Grid(slots, real.view(-1, 1, 1, self.width))
 
     @cached_property
-    def _shared_rows(self) -> tuple[Tensor, Tensor]:
-        """The same with several articles in a row. One long title then does not multiply the work on the others."""
+    def _shared_rows(self) -> _Grid:
+        """Several articles in a row. One long title then does not multiply the work on the others."""
         lengths = self.tokens.lengths
         starts, filled = [0] * len(lengths), [0]
         for article in sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True):
@@ -80,7 +119,7 @@ class Attention:
         slots = torch.tensor(starts)[self.tokens.rows] + self.tokens.positions
         owners = torch.full((len(filled) * self.width,), -1).index_put_((slots,), self.tokens.rows)
         owners = owners.view(-1, 1, 1, self.width)
-        return slots, owners == owners.mT
+        return _Grid(slots, owners == owners.mT)
 
 
 def _mix(layer: Any, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None = None) -> Tensor:
@@ -88,8 +127,10 @@ def _mix(layer: Any, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | N
     rate = layer.dropout.p if layer.training else 0.0
     # The CPU's fused kernel has no dropout, and in bfloat16 it takes twice as long as these steps.
     if query.is_cpu and (rate or query.dtype == torch.bfloat16):
-        scores = (query * layer.attention_head_size**-0.5) @ key.mT
-        if mask is not None:
-            scores += torch.where(mask, 0, -torch.inf).to(scores.dtype)
+        scale = layer.attention_head_size**-0.5
+        if mask is None:
+            scores = (query * scale) @ key.mT
+        else:
+            scores = torch.add(torch.where(mask, 0, -torch.inf).to(query.dtype), query @ key.mT, alpha=scale)
         return dropped_product(layer.dropout, scores.softmax(dim=-1), value)
     return functional.scaled_dot_product_attention(query, key, value, mask, dropout_p=rate)

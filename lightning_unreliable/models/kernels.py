@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any
 from weakref import WeakKeyDictionary
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -124,23 +125,28 @@ def dropped_product(layer: nn.Dropout, weights: Tensor, values: Tensor) -> Tenso
 
 
 def _draws_here(layer: nn.Dropout, inputs: Tensor) -> bool:
-    return layer.training and inputs.is_cpu and 0 < layer.p < 1 - 1 / DROPOUT_STEPS
+    eager = inputs.is_cpu and not torch.compiler.is_compiling()
+    return eager and layer.training and 0 < layer.p < 1 - 1 / DROPOUT_STEPS
 
 
 def _draw(layer: nn.Dropout, inputs: Tensor) -> tuple[Tensor, float]:
     """Which elements stay, as bytes since they convert faster than booleans, and what they are scaled by."""
     dropped = round(layer.p * DROPOUT_STEPS)
-    draws = torch.empty((inputs.numel() + 3) // 4, dtype=torch.int64).random_(-(2**63), None)
-    keep = draws.view(torch.int16)[: inputs.numel()].view(inputs.shape) >= dropped - DROPOUT_STEPS // 2
+    # torch gives the seed. NumPy's generator and comparison are over twice as fast as torch's own.
+    draws = np.random.SFC64(int(torch.randint(2**62, ()))).random_raw((inputs.numel() + 3) // 4)
+    keep = torch.from_numpy(draws.view(np.uint16)[: inputs.numel()] >= dropped).view(inputs.shape)
     return keep.view(torch.uint8), DROPOUT_STEPS / (DROPOUT_STEPS - dropped)
 
 
 class _Masked(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, inputs: Tensor, keep: Tensor, scale: float) -> Tensor:
+    def forward(ctx: Any, inputs: Tensor, keep: Tensor, scale: float = 1.0) -> Tensor:
         ctx.save_for_backward(keep)
         ctx.scale = scale
-        return keep.to(inputs.dtype).mul_(scale).mul_(inputs)
+        # Multiplying the bits by 0 or 1 gives the same, and bfloat16 is then not converted to float32 and back.
+        bits = inputs.view(getattr(torch, f"int{8 * inputs.itemsize}"))
+        kept = keep.to(bits.dtype).mul_(bits).view(inputs.dtype)
+        return kept if scale == 1 else kept.mul_(scale)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
@@ -151,10 +157,9 @@ class _MaskedProduct(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, weights: Tensor, keep: Tensor, values: Tensor) -> Tensor:
         ctx.save_for_backward(weights, keep, values)
-        return keep.to(weights.dtype).mul_(weights) @ values
+        return _Masked.apply(weights, keep) @ values
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, Tensor]:
         weights, keep, values = ctx.saved_tensors
-        mask = keep.to(weights.dtype)
-        return (grad @ values.mT).mul_(mask), None, mask.mul_(weights).mT @ grad
+        return _Masked.apply(grad @ values.mT, keep), None, _Masked.apply(weights, keep).mT @ grad

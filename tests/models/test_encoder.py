@@ -76,6 +76,17 @@ def test_dropout_has_its_rate_keeps_the_mean_and_masks_the_gradient_alike(rate):
     assert kernels.dropout(torch.nn.Dropout(rate).eval(), inputs) is inputs
 
 
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16, torch.float32, torch.float64])
+def test_dropout_scales_what_it_keeps_and_follows_torchs_seed(dtype):
+    inputs, layer = torch.randn(33, 21, dtype=dtype).T, torch.nn.Dropout(0.5)
+    torch.manual_seed(0)
+    first, second = kernels.dropout(layer, inputs), kernels.dropout(layer, inputs)
+    assert torch.equal(first, torch.where(first == 0, 0, 2 * inputs))
+    assert ((first == 0) == (second == 0)).float().mean() == pytest.approx(0.5, abs=0.1)
+    torch.manual_seed(0)
+    assert torch.equal(kernels.dropout(layer, inputs), first)
+
+
 def test_the_dropped_product_has_the_result_and_gradients_of_its_two_steps():
     layer = torch.nn.Dropout(0.3)
     weights, values = torch.rand(2, 7, 9, requires_grad=True), torch.rand(2, 9, 4, requires_grad=True)

@@ -121,10 +121,12 @@ def test_the_stock_pass_gets_few_shapes_too_but_no_more_positions_than_it_has(en
 
 
 def test_the_grid_of_other_devices_gives_the_same(encoder, monkeypatch):
-    tokens = random_tokens(0, 60)
-    expected = encoder(tokens)
+    def outputs_and_gradients(model):
+        outputs = model(random_tokens(0, 60))
+        return outputs, torch.autograd.grad(outputs[0][:, 0].sum(), list(model.parameters()))
+
     monkeypatch.setattr(Attention, "_shared_rows", property(lambda self: self._own_rows))
-    torch.testing.assert_close(encoder(tokens), expected)
+    torch.testing.assert_close(outputs_and_gradients(encoder), outputs_and_gradients(stock_copy(encoder)))
 
 
 @pytest.mark.parametrize("fused", [True, False])
