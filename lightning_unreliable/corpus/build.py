@@ -199,7 +199,9 @@ def _join_false_and_fake(facts: pa.Table, reading: Reading) -> pa.Table:
 
 def _note_on_kept(facts: pa.Table, reading: Reading) -> None:
     if 0 < facts["part"].null_count < len(facts):
-        reading.note(f"{facts['part'].null_count:,} articles are in no part")
+        reading.note(
+            f"{facts['part'].null_count:,} articles are in no part, since theirs is not named train, val or test"
+        )
     sizes = count(facts["label"].drop_null())
     undated = count(facts["label"].filter(facts["date"].is_null()).drop_null())
     for label, own in undated.items():

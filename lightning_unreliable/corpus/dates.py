@@ -22,9 +22,11 @@ MOST_FAILURES = 100
 
 # An article's day is the one written beside it, so the time and its zone are dropped, not converted.
 _TIME = (
-    r"(?i)(?:^|T|\s|\s(?:at|[aà]s?|a las?|um|alle|om)\s)\d{1,2}[:h]\d\d(?::\d\d(?:[.,]\d+)?)?(?:\s?[ap]\.?m\b\.?)?"
-    r"(?:\s?(?:Z|UTC|[A-Z]{1,3}T)\b)?(?:\s?[+-]\d\d:?(?:\d\d)?)?"
+    r"(?i)(?:^|T|\s|\s(?:at|[aà]s?|a las?|um|alle|om)\s)"
+    r"\d{1,2}(?:[:h]\d\d(?::\d\d(?:[.,]\d+)?)?(?:\s?[ap]\.?m\b\.?)?|\s?[ap]\.?m\b\.?)"
+    r"(?:\s?(?:Z|UTC|[A-Z]{1,3}T)\b)?(?:\s?[+-]\d\d?:?(?:\d\d)?)?(?:\s\([^)]*\)$)?"
 )
+_INTRODUCTION = r"^\s*(?:first\s|last\s)?(?:published|posted|updated)(?:\son)?:?"
 # 202003041230 and 20200304T123000Z. As milliseconds, the first would be a day in 1976.
 _COMPACT = (
     r"^((?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01]))T?[0-2]\d(?:[0-5]\d){1,2}(?:Z|[+-][\d:]+)?$"
@@ -60,7 +62,9 @@ def parse_dates(column: Column, order: str | None = None) -> Dates:
     """
     # With the time of day gone, a million dates are a few thousand distinct ones.
     text = pc.replace_substring_regex(whole(column), _COMPACT, r"\1")
-    encoded = _spell_numbers(pc.replace_substring_regex(text, _TIME, " ")).dictionary_encode()
+    encoded = _spell_numbers(
+        pc.replace_substring_regex(text, f"{_TIME}|{_INTRODUCTION}", " ")
+    ).dictionary_encode()
     values = [value.strip(" ,") for value in encoded.dictionary.to_pylist()]
     triples = {value: match.groups() for value in values if (match := _TWO_ORDERS.search(value))}
     pairs = {value: (int(first), int(second)) for value, (first, second, _) in triples.items()}

@@ -45,6 +45,8 @@ WRITERS = {
     "news.json": lambda frame, path: frame.to_json(path, orient="records"),
     "by_column.json": lambda frame, path: frame.to_json(path),
     "by_row.json": lambda frame, path: frame.to_json(path, orient="index"),
+    "split.json": lambda frame, path: frame.to_json(path, orient="split"),
+    "news.feather": lambda frame, path: frame.to_feather(path),
     "lists.json": lambda frame, path: path.write_text(json.dumps(frame.to_dict("list"))),
     "wrapped.json": lambda frame, path: path.write_text(
         json.dumps({"n": 1, "items": frame.to_dict("records")})
@@ -97,6 +99,9 @@ UNTIDY = {
     "title": lambda write, rows: f"News of 2021, by date\n\n{write(rows, delimiter=';')}",
     "separator line": lambda write, rows: f"sep=;\n{write(rows, delimiter=';')}",
     "joined files": lambda write, rows: write(rows[:9]) + write(rows[9:]),
+    "joined files with byte-order marks": lambda write, rows: (
+        write(rows[:9]).encode("utf-8-sig") + write(rows[9:]).encode("utf-8-sig")
+    ),
     "loud header": lambda write, rows: write([{f" {key.upper()} ": row[key] for key in row} for row in rows]),
     "loud labels": lambda write, rows: write([row | {"label": f" {row['label'].title()}"} for row in rows]),
 }
@@ -168,6 +173,13 @@ def test_several_likely_sheets_are_never_guessed_between(articles, tmp_path):
     with pytest.raises(InputError, match=r"--data\.subset\) one of: Old, New"):
         read_corpus(path)
     assert len(read_corpus(path, subset="old")) == 4
+
+
+def test_several_lists_of_articles_in_json_are_never_guessed_between(articles, save):
+    path = save("news.json", json.dumps({"train": articles[:4], "test": articles[4:]}, default=str))
+    with pytest.raises(InputError, match=r"one of: train, test\. To read several"):
+        read_corpus(path)
+    assert len(read_corpus(path, subset="train")) == 4
 
 
 def zipped(members):

@@ -17,7 +17,7 @@ __all__ = ["READERS", "SUPPORTED", "Wanted", "first_bytes", "is_table", "read_fi
 READERS = {
     **dict.fromkeys((".csv", ".tsv", ".tab"), "delimited"),
     **dict.fromkeys((".json", ".jsonl", ".ndjson"), "json"),
-    **dict.fromkeys((".parquet", ".pq", ".arrow"), "arrow"),
+    **dict.fromkeys((".parquet", ".pq", ".arrow", ".feather"), "arrow"),
     **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), "excel"),
     **dict.fromkeys((".db", ".sqlite", ".sqlite3"), "sqlite"),
 }

@@ -21,13 +21,14 @@ _FRAME_STARTS = (0xFD2FB528, 0x184D2204)  # Zstandard and LZ4
 
 
 def read(file: File, wanted: Wanted, reading: Reading) -> Iterator[pa.Table]:
+    is_arrow = file.suffix in (".arrow", ".feather")
     try:
         allowance = Allowance(file, "save it as CSV or JSON Lines")
-        for table in (_arrow if file.suffix == ".arrow" else _parquet)(file, allowance):
+        for table in (_arrow if is_arrow else _parquet)(file, allowance):
             yield from batches(table)
     except (pa.ArrowException, OSError) as error:
         raise InputError(
-            f"{file.name} cannot be read as {'Arrow' if file.suffix == '.arrow' else 'Parquet'}: "
+            f"{file.name} cannot be read as {'Arrow' if is_arrow else 'Parquet'}: "
             f"{str(error).strip().rstrip('.')}. Download or export it again."
         ) from error
 

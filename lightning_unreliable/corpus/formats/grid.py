@@ -83,9 +83,9 @@ def holds_values(rows: pa.Table, header: Sequence[str | None] | None) -> pa.Chun
     )
     if header is None:
         return filled
-    same = (
-        pc.equal(cells.fill_null(""), name or "") for cells, name in zip(rows.columns, header, strict=True)
-    )
+    # Each joined file can bring its own byte-order mark, behind which a quote mark is not taken as one.
+    columns = [pc.utf8_trim(rows[0], '\ufeff"'), *rows.columns[1:]]
+    same = (pc.equal(cells.fill_null(""), name or "") for cells, name in zip(columns, header, strict=True))
     return pc.and_not(filled, reduce(pc.and_, same)) if rows.num_columns > 1 else filled
 
 
@@ -99,7 +99,8 @@ def choose_table(file: File, names: Sequence[str], fits: Callable[[str], bool], 
     if len(likely) != 1:
         raise InputError(
             f"{file.name} holds {len(names)} tables, and their columns do not show which to read. "
-            f"Give {option('subset')} one of: {some(likely or names, 20)}."
+            f"Give {option('subset')} one of: {some(likely or names, 20)}. To read several, such as one for each "
+            "class or part, save each under its name as a file in one folder."
         )
     reading.note(
         f"{file.basename}: read {likely[0]}, not {some(name for name in names if name != likely[0])}"

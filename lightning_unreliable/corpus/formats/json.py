@@ -16,7 +16,7 @@ from lightning_unreliable.corpus.cells import cell_text
 from lightning_unreliable.corpus.columns import KEY, VALUE
 from lightning_unreliable.corpus.context import BATCH_ROWS, MOST_DEPTH, Reading
 from lightning_unreliable.corpus.files import File
-from lightning_unreliable.corpus.formats.grid import Wanted
+from lightning_unreliable.corpus.formats.grid import Wanted, choose_table
 from lightning_unreliable.corpus.formats.text import as_utf8, cause, parser, pattern
 from lightning_unreliable.errors import InputError
 
@@ -34,7 +34,7 @@ def read(file: File, wanted: Wanted, reading: Reading) -> Iterator[pa.Table]:
         if (
             not number
             and len(records) == 1
-            and (table := _inner_table(dict(records[0].as_py() or ()), wanted))
+            and (table := _inner_table(file, dict(records[0].as_py() or ()), wanted, reading))
         ):
             yield from map(pa.table, table.to_batches(BATCH_ROWS))
             return
@@ -92,13 +92,18 @@ def _check_depth(file: File, records: pa.MapArray, before: int) -> None:
             )
 
 
-def _inner_table(record: dict[str, str | None], wanted: Wanted) -> pa.Table | None:
+def _inner_table(
+    file: File, record: dict[str, str | None], wanted: Wanted, reading: Reading
+) -> pa.Table | None:
     """The table inside a file that is one object, or None if that object is itself an article."""
     inner: dict[str, Any] = {}
     for key, text in record.items():
         with suppress(ValueError):
             inner |= {key: json.loads(text)} if text and text[0] in "[{" else {}
-    if wanted.score(record) and len(inner) == len(record):
+    if inner.keys() - {"index"} == {"columns", "data"} and all(isinstance(v, list) for v in inner["data"]):
+        # pandas with orient="split"
+        rows = [dict(zip(map(str, inner["columns"]), row, strict=False)) for row in inner["data"]]
+    elif wanted.score(record) and len(inner) == len(record):
         # {column: {row: value}} as pandas writes by default, or {column: [values]}
         columns = {key: dict(enumerate(v)) if isinstance(v, list) else v for key, v in inner.items()}
         order = dict.fromkeys(row for column in columns.values() for row in column)
@@ -107,11 +112,16 @@ def _inner_table(record: dict[str, str | None], wanted: Wanted) -> pa.Table | No
         rows = [{KEY: key} | row for key, row in inner.items()]  # {row: {column: value}}
     else:  # {"articles": [...]}
         lists = [
-            v for v in inner.values() if isinstance(v, list) and v and all(isinstance(row, dict) for row in v)
+            key
+            for key, v in inner.items()
+            if isinstance(v, list)
+            and v
+            and all(isinstance(row, dict) for row in v)
+            and wanted.score(v[0]) > wanted.score(record)
         ]
-        if len(lists) != 1 or wanted.score(lists[0][0]) <= wanted.score(record):
+        if not lists:
             return None
-        [rows] = lists
+        rows = inner[choose_table(file, lists, lambda key: True, reading)]
     return _table(rows)
 
 
