@@ -6,7 +6,9 @@ a new headline, while a short body may be no more than a paywall's notice. Two a
 - their texts have the same normalised words, or
 - the Jaccard similarity of their texts' sets of word trigrams reaches the threshold, or
 - they have the same headline, which is all that a model of titles sees of them. A headline that is short,
-  or that stands over many different texts ("Your morning briefing"), does not count.
+  or that stands over many different texts ("Your morning briefing"), does not count, or
+- they have such a common headline, and the longer text holds as much of the shorter one's trigrams as the
+  threshold asks. Many sites reprint an agency's story, and each cuts it to its own length.
 
 Copies of copies are one group. MinHash proposes the pairs, and each is then measured exactly.
 """
@@ -35,7 +37,7 @@ from lightning_unreliable.text.words import (
     text_bytes,
 )
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 DEFAULT_THRESHOLD = 0.8
 LEAST_THRESHOLD = 0.5
 SHORT_BODY_BYTES = 200
@@ -78,13 +80,16 @@ def group_copies(articles: pa.Table, threshold: float = DEFAULT_THRESHOLD) -> np
     articles = articles.select(["title", "body"])
     batches = map_batches(partial(_sketch, near=threshold < 1), articles, "finding copies")
     texts, headlines, signatures = map(np.concatenate, zip(*batches, strict=True))
-    links = [_equal(texts), _equal(_telling(headlines, texts))]
+    telling = _telling(headlines, texts)
+    links = [_equal(texts), _equal(telling)]
     if threshold < 1:
         # One article for each text, in an order that the order of the rows does not affect.
         digests, rows = np.unique(texts, return_index=True)
         rows = rows[digests > 0]
         pairs = rows[_candidates(signatures[rows], threshold)]
         links.append(pairs[_similarities(articles, pairs) >= threshold])
+        pairs = _of_like_length(headlines - telling, texts, text_bytes(articles))
+        links.append(pairs[_similarities(articles, pairs, of_shorter=True) >= threshold])
     return _components(np.concatenate(links), len(articles))
 
 
@@ -130,6 +135,14 @@ def _telling(headlines: np.ndarray, texts: np.ndarray) -> np.ndarray:
     return headlines * (counts[np.searchsorted(digests, headlines)] <= MOST_TEXTS_UNDER_A_HEADLINE)
 
 
+def _of_like_length(headlines: np.ndarray, texts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Pairs of rows with the same headline, other than 0: each with the next two in size."""
+    rows = np.flatnonzero(headlines)
+    rows = rows[np.lexsort((texts[rows], sizes[rows], headlines[rows]))]
+    pairs = np.concatenate([np.column_stack([rows[:-step], rows[step:]]) for step in (1, 2)])
+    return pairs[np.equal(*headlines[pairs].T)]
+
+
 def _equal(digests: np.ndarray) -> np.ndarray:
     """Pairs of rows that join all rows with the same digest, other than 0."""
     _, first, inverse = np.unique(digests, return_index=True, return_inverse=True)
@@ -154,8 +167,8 @@ def _candidates(signatures: np.ndarray, threshold: float) -> np.ndarray:
     return np.unique(np.concatenate(found), axis=0)
 
 
-def _similarities(articles: pa.Table, pairs: np.ndarray) -> np.ndarray:
-    """The Jaccard similarity of each pair of articles."""
+def _similarities(articles: pa.Table, pairs: np.ndarray, of_shorter: bool = False) -> np.ndarray:
+    """The Jaccard similarity of each pair of articles, or the share of the shorter one that the other holds."""
 
     def measure(block: np.ndarray) -> np.ndarray:
         rows, places = np.unique(block, return_inverse=True)
@@ -164,7 +177,8 @@ def _similarities(articles: pa.Table, pairs: np.ndarray) -> np.ndarray:
         sets.sum_duplicates()
         left, right = (sets[side] for side in places.reshape(block.shape).T)
         shared = np.diff(left.multiply(right).indptr)
-        return shared / (np.diff(left.indptr) + np.diff(right.indptr) - shared)
+        sizes = np.diff(left.indptr), np.diff(right.indptr)
+        return shared / (np.minimum(*sizes) if of_shorter else sum(sizes) - shared)
 
     similarities = np.empty(len(pairs))
     if len(pairs):

@@ -97,6 +97,13 @@ def test_a_headline_joins_articles_only_if_it_is_telling():
     assert under("Your morning briefing from our newsroom", 6) == list(range(6))
 
 
+def test_a_story_that_many_sites_cut_to_their_own_lengths_is_one_group():
+    story = prose(0, 900).split()
+    reprints = [" ".join([f"Town{n}", *story[: int(900 * 0.7**n)]]) for n in range(8)]
+    groups = groups_of([("Senate passes the flood relief bill", body) for body in [*reprints, prose(1)]])
+    assert groups == [0] * 8 + [1]
+
+
 def test_articles_without_words_are_not_copies_of_each_other():
     assert groups_of([("", ""), ("", ""), ("???", " "), ("!", "")]) == [0, 1, 2, 3]
 
