@@ -44,7 +44,7 @@ def checklist(evidence: Evidence, findings: list[Finding]) -> list[Suggestion]:
         },
         "Dataset construction": {
             "Examine the most salient words for biases": judged(
-                "class_phrases", "salient_words", "class_formatting"
+                "class_phrases", "class_words", "salient_words", "class_formatting"
             ),
             "Run a bag-of-words baseline to see how severe the bias is": judged("random_label", "site_gap"),
             "Provide parts that share no site and no day": _clean_parts(evidence, by_check),

@@ -19,7 +19,7 @@ from lightning_unreliable.errors import InputError, option
 from lightning_unreliable.grid import FOLDED
 from lightning_unreliable.probes import Input, Probes
 from lightning_unreliable.probes.salience import SalientWord, salient_words
-from lightning_unreliable.splits import HOLDS_OUT_SITES, STRATEGIES, options_for, small_share_warning
+from lightning_unreliable.splits import HOLDS_OUT_SITES, STRATEGIES, narrow_warning, options_for
 from lightning_unreliable.tables import take_rows
 from lightning_unreliable.terminal import counted
 from lightning_unreliable.text.boilerplate import Boilerplate, find_boilerplate
@@ -178,10 +178,7 @@ class Evidence:
             return str(error)
         if result and (size := result.size().articles) < LEAST_TEST_ARTICLES:
             return f"The {strategy} split has only {counted(size, 'test article')}. Add articles."
-        # A random split drops articles only to even out the classes, and is still a fair sample of each.
-        if result and strategy not in ("random", "random_label", "given"):
-            return next(filter(None, map(small_share_warning, result.manifests)), None)
-        return lack
+        return next(filter(None, map(narrow_warning, result.manifests)), None) if result else lack
 
     def _too_few_outlets(self) -> str | None:
         if (without := self.frame.site.isna().mean()) > 0.5 and len(self.site_labels):

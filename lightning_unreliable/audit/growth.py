@@ -30,6 +30,7 @@ class Point:
     """A training set's size, and the balanced accuracy that it gives on unseen sites."""
 
     sites: int
+    """For each class. A site with several labels can serve several classes."""
     articles: int
     accuracy: Estimate
 
@@ -60,12 +61,12 @@ class Growth:
         first, last = self.curve[0], self.curve[-1]
         words = (
             f"{self.answer} Trained on {first.articles:,} articles, TF-IDF scores {first.accuracy.mean:.0%} on "
-            f"unseen sites if they come from {first.sites} sites, and {last.accuracy.mean:.0%} if from "
+            f"unseen sites if they come from {first.sites} sites a class, and {last.accuracy.mean:.0%} if from "
             f"{last.sites} ({_gain(self.from_sites)})."
         )
         if self.larger and self.from_articles:
             words += (
-                f" With {self.larger.articles:,} articles from {last.sites} sites, it scores "
+                f" With {self.larger.articles:,} articles from {last.sites} sites a class, it scores "
                 f"{self.larger.accuracy.mean:.0%} ({_gain(self.from_articles)})."
             )
         return f"{words} Each score is on {size_in_words(self.tested)}."
@@ -75,7 +76,8 @@ class Growth:
         return {
             "answer": str(self),
             "points": [
-                {"sites": p.sites, "articles": p.articles} | p.accuracy.named("accuracy") for p in points
+                {"sites_per_class": p.sites, "articles": p.articles} | p.accuracy.named("accuracy")
+                for p in points
             ],
             **self.from_sites.named("gain_from_sites"),
             **(self.from_articles.named("gain_from_articles") if self.from_articles else {}),
@@ -125,7 +127,7 @@ def measure_growth(evidence: Evidence) -> Growth:
         tallies = list(in_threads(measure, plan, "training on fewer sites"))
     classes, on_curve = len(corpus.classes), len({sites for sites, _ in plan})
     points = [
-        Point(classes * sites, classes * sites * each, accuracy)
+        Point(sites, classes * sites * each, accuracy)
         for (sites, each), tally in zip(plan, tallies, strict=True)
         if (accuracy := over_seeds(tally, BALANCED))
     ]

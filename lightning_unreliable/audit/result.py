@@ -31,6 +31,12 @@ STRATEGY_NAMES = {
     "site_time": "unseen sites, later days",
     "random_label": "labels shuffled by site",
 }
+_HEADLINE = {
+    "random": "a random split",
+    FOLDED: "unseen sites",
+    "time": "later days",
+    "given": "the given split",
+}
 
 
 @dataclass(frozen=True, repr=False)
@@ -78,31 +84,32 @@ class Audit:
     @property
     def headline(self) -> str:
         """The main result in a sentence or two. `notes` has the articles and sites behind it."""
-        if not (random := self.supported("random")):
+        if not (scored := self._headline_results()):
             return "No accuracy could be measured."
-        unseen, later = self.supported(FOLDED), self.supported("time")
-        words = f"{PROBE_NAMES[random.model]} scores {random.accuracy.mean:.0%} on a random split"
-        if unseen:
-            words += f" and {unseen.accuracy.mean:.0%} on unseen sites"
-        elif later:
-            words += f" and {later.accuracy.mean:.0%} on later days"
-        if lookup := self.results.get(("site_lookup", "random")):
-            words += f". Knowing only the site gives {lookup.accuracy.mean:.0%}"
-        return f"{words}." if unseen else f"{words}. Accuracy on unseen sites cannot be measured."
+        scores = " and ".join(
+            f"{own.accuracy.mean:.0%} on {_HEADLINE[own.strategy]}" for own in scored.values()
+        )
+        words = f"{PROBE_NAMES[next(iter(scored.values())).model]} scores {scores}."
+        if "random" in scored and (lookup := self.results.get(("site_lookup", "random"))):
+            words += f" Knowing only the site gives {lookup.accuracy.mean:.0%}."
+        return words if FOLDED in scored else f"{words} Accuracy on unseen sites cannot be measured."
 
     verdict = headline  # its name in audit.json
 
     @property
     def notes(self) -> list[str]:
-        if not (random := self.supported("random")):
+        if not (scored := self._headline_results()):
             return [self.lacks["random"]]
-        unseen, later = self.supported(FOLDED), self.supported("time")
-        notes = [f"The random split has {size_in_words(random.size())}, and chance is {random.chance:.0%}."]
-        if unseen:
-            notes.append(f"Unseen sites are cross-validated, on {size_in_words(unseen.size())}.")
-        elif later:
-            notes.append(f"Later days have {size_in_words(later.size())}.")
-        return notes if unseen else [*notes, self.lacks[FOLDED]]
+        sizes = [f"{size_in_words(own.size())} ({_HEADLINE[own.strategy]})" for own in scored.values()]
+        chance = next(iter(scored.values())).chance
+        lacks = [self.lacks[strategy] for strategy in ("random", FOLDED) if strategy not in scored]
+        return [f"That rests on {' and '.join(sizes)}. Chance is {chance:.0%}.", *lacks]
+
+    def _headline_results(self) -> dict[str, Result]:
+        """The random split and the best of the others, as far as the corpus supports them."""
+        found = {strategy: own for strategy in _HEADLINE if (own := self.supported(strategy))}
+        others = [strategy for strategy in found if strategy != "random"]
+        return {strategy: own for strategy, own in found.items() if strategy not in others[1:]}
 
     def table(self, name: str, title: str, *models: str) -> Table:
         """Some probes' accuracies under each strategy, with the size of its parts."""
@@ -119,7 +126,7 @@ class Audit:
             for strategy, words in STRATEGY_NAMES.items()
             if (best := self.best(strategy))
         ]
-        caption = "Train and test count articles. Accuracy is in percent: "
+        caption = "Train and test count articles. Accuracy is in percent, with each class counting equally: "
         caption += "the mean, (the standard deviation over seeds) and [the 95% interval]."
         if any(str(row[0]).endswith("*") for row in rows):
             caption += " * The corpus cannot support this split, so its score says little."

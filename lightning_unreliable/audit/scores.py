@@ -37,8 +37,8 @@ class Result:
 
     @cached_property
     def accuracy(self) -> Estimate:
-        """On the test part. Under site_fold, whose classes are unequal, it is balanced accuracy."""
-        accuracy = self.grid.accuracy(self.model, self.strategy)
+        """Balanced accuracy on the test part, so that every strategy has the same chance level."""
+        accuracy = self.grid.accuracy(self.model, self.strategy, metric=BALANCED)
         assert accuracy
         return accuracy
 
@@ -61,12 +61,8 @@ class Result:
         return [self.grid.manifests[cell] for own in cells for cell in own]
 
     @property
-    def balanced_chance(self) -> float:
-        return 1 / len(self.manifests[0]["classes"])
-
-    @property
     def chance(self) -> float:
-        return self.balanced_chance if self.strategy == FOLDED else self.mean("test/majority_baseline") or 0
+        return 1 / len(self.manifests[0]["classes"])
 
     def size(self, part: str = "test") -> Size:
         return self.grid.size(self.strategy, part, self.model) or Size(0, 0)
@@ -88,11 +84,10 @@ class Result:
     def above_chance(self) -> float:
         """By how much the balanced accuracy on `held_out` exceeds chance, or 0 if its interval holds chance."""
         found = over_seeds(self.held_out, BALANCED)
-        return found.mean - self.balanced_chance if found and (found.low or 0) > self.balanced_chance else 0.0
+        return found.mean - self.chance if found and (found.low or 0) > self.chance else 0.0
 
     def as_json(self) -> dict[str, Any]:
         reads_text, accuracy = self.model in ("title", "pair"), self.accuracy
-        metric = BALANCED if self.strategy == FOLDED else "accuracy"
         vote = self.grid.accuracy(self.model, self.strategy, metric="site_accuracy")
         return {
             "model": "logistic" if reads_text else self.model,
@@ -105,8 +100,8 @@ class Result:
             "chance": self.chance,
             **self.size()._asdict(),
             "train_articles": self.size("train").articles,
-            "val_accuracy": self.mean(f"val/{metric}"),
-            "seen_accuracy": self.mean(f"seen/{metric}"),
+            "val_accuracy": self.mean(f"val/{BALANCED}"),
+            "seen_accuracy": self.mean(f"seen/{BALANCED}"),
             "site_accuracy": vote and vote.mean,
             "site_accuracy_sd": vote and (vote.sd or 0.0),
             "site_majority_baseline": self.mean("test/site_majority_baseline"),
@@ -125,7 +120,7 @@ def run_all(
     corpus = probes.corpus
     known = {name: corpus.table[name].null_count < len(corpus) for name in ("site", "date")}
     models: dict[str, Callable[[Split], Scorer]] = {
-        input: partial(probes.logistic, input=input) for input in inputs
+        input: partial(probes.logistic, input=input, balance_classes=True) for input in inputs
     }
     models |= {"majority": probes.majority} | ({"site_lookup": probes.site_lookup} if known["site"] else {})
     dated = known["date"] and not corpus.ambiguous_date
@@ -134,13 +129,16 @@ def run_all(
     parts = corpus.table["part"].unique().to_pylist() if "part" in corpus.table.column_names else []
     # No val part is drawn from a given train part: nothing is tuned.
     shared, seeds = options if "val" in parts else replace(options, val_share=0), range(options.seeds)
+    paired = [name for name in strategies if name in ("random", "site")]
+    first = run_probes(probes, shortcuts, paired, seeds, options)
+    # Where one class is rare, class weights score up to 10 points below a subsample with equal classes. That would
+    # pass for a gap between the strategies, so every probe is trained as that of the random split is.
+    equal = options.balance is not False and "random" in first.strategies
     grids = [
-        run_probes(
-            probes, shortcuts, [name for name in strategies if name in ("random", "site")], seeds, options
-        ),
-        run_probes(probes, models, strategies, seeds, shared),
+        first,
+        run_probes(probes, models, strategies, seeds, shared, equal),
         # One deal tests every article, and a second would move the score by about a point.
-        run_probes(probes, models | shortcuts, [FOLDED], [0], options),
+        run_probes(probes, models | shortcuts, [FOLDED], [0], options, equal),
     ]
     results = {
         (model, strategy): Result(grid, model, strategy)

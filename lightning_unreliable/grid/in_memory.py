@@ -1,7 +1,9 @@
 """A grid of probes, which are so quick that nothing needs storing."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 
+import numpy as np
 import pyarrow as pa
 from threadpoolctl import threadpool_limits
 
@@ -19,8 +21,11 @@ def run_probes(
     strategies: Sequence[str],
     seeds: Sequence[int],
     options: SplitOptions | None = None,
+    equal_classes: bool = False,
 ) -> Estimates:
     """Fit each model on each split. A strategy that the corpus cannot have is noted in `refused`.
+
+    With `equal_classes`, every training part is subsampled as the random strategy subsamples its own.
 
     >>> from lightning_unreliable.corpus import read_corpus
     >>> probes = Probes(read_corpus("demo"))
@@ -35,7 +40,8 @@ def run_probes(
     for draw in wanted:
         try:
             own = draw.options(options, needs_val=False)
-            splits[draw] = split_corpus(probes.corpus, draw.strategy, draw.seed, own)
+            split = split_corpus(probes.corpus, draw.strategy, draw.seed, own)
+            splits[draw] = _with_equal_classes(split) if equal_classes else split
         except InputError as error:
             refused[draw.strategy] = str(error)
 
@@ -58,4 +64,16 @@ def run_probes(
         {cell: splits[cell.draw].manifest for cell in tables},
         lambda cell, part: tables[cell].get(part),
         refused,
+    )
+
+
+def _with_equal_classes(split: Split) -> Split:
+    train, parts = split.parts["train"], split.manifest["parts"]
+    labels, least = split.labels[train], min(parts["train"]["labels"].values())
+    rng, kept = np.random.default_rng(split.manifest["seed"]), np.zeros(len(train), bool)
+    for label in split.manifest["classes"]:
+        kept[rng.permutation(np.flatnonzero(labels == label))[:least]] = True
+    parts = parts | {"train": parts["train"] | {"articles": int(kept.sum())}}
+    return replace(
+        split, parts=split.parts | {"train": train[kept]}, manifest=split.manifest | {"parts": parts}
     )

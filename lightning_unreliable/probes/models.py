@@ -139,9 +139,10 @@ class Probes:
 
     def _tree(self, split: Split, columns: list[pa.ChunkedArray]) -> Scorer:
         features = np.column_stack([column.to_numpy() for column in columns])
-        weights = training_weights(self.corpus, split, DebiasOptions())
-        tree = DecisionTreeClassifier(max_leaf_nodes=32, min_samples_leaf=10, random_state=0)
-        tree.fit(features[split.parts["train"]], _training_labels(split), weights)
+        tree = DecisionTreeClassifier(
+            max_leaf_nodes=32, min_samples_leaf=10, class_weight="balanced", random_state=0
+        )
+        tree.fit(features[split.parts["train"]], _training_labels(split))
         return lambda rows: tree.predict_proba(features[rows])
 
 

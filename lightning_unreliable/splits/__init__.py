@@ -6,6 +6,7 @@ from lightning_unreliable._lazy import lazy_names
 from lightning_unreliable.splits.cautions import (
     HOLDS_OUT_SITES,
     leak_warning,
+    narrow_warning,
     shared_outlets,
     small_share_warning,
 )
@@ -34,6 +35,7 @@ __all__ = [
     "SplitOptions",
     "leak_warning",
     "load_split",
+    "narrow_warning",
     "options_for",
     "read_manifest",
     "resolve_options",

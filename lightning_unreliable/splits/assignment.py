@@ -8,6 +8,7 @@ import numpy as np
 from lightning_unreliable.errors import InputError, option
 from lightning_unreliable.splits.articles import NONE, PARTS, SEEN, TEST, TRAIN, VAL, Articles
 from lightning_unreliable.splits.options import flag
+from lightning_unreliable.terminal import counted
 
 MIN_CLASS_ARTICLES = 5
 COPY_OF = {TRAIN: "copy of a training article", VAL: "copy of a val article", TEST: "copy of a test article"}
@@ -90,10 +91,15 @@ class Assignment:
         if count >= least:
             return
         lost = [f"{tally[label]:,} ({reason})" for reason, tally in self.left_out.items() if label in tally]
+        total = int((self.label == self.articles.classes.index(label)).sum())
+        if total < len(self.parts):  # no option could give each part one
+            raise InputError(
+                f"{self.articles.corpus.name}: the class '{label}' has only {counted(total, 'article')}, too few to "
+                f"split. If it is a misspelling or a stray value, rename it or leave it out with {option('label_map')}."
+            )
         raise InputError(
             f"{self.articles.corpus.name}: the {PARTS[part]} part would hold {count} of the "
-            f"{np.count_nonzero(self.label == self.articles.classes.index(label)):,} '{label}' articles, and "
-            f"needs {least} to mean anything. "
+            f"{total:,} '{label}' articles, and needs {least} to mean anything. "
             + (f"Left out so far: {', '.join(lost)}. " if lost else "")
             + f"{remedy} A rare class can be merged or left out with {option('label_map')}"
             + (f", and {flag('min_class_articles', count)} accepts so few." if count else ".")

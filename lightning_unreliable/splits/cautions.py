@@ -52,6 +52,13 @@ def leak_warning(manifest: Mapping[str, Any], part: str = "test") -> str | None:
     )
 
 
+def narrow_warning(manifest: Mapping[str, Any]) -> str | None:
+    """`small_share_warning`, if the split holds out sites or days. A random one is still a fair sample."""
+    return (
+        None if manifest["strategy"] in ("random", "random_label", "given") else small_share_warning(manifest)
+    )
+
+
 def small_share_warning(manifest: Mapping[str, Any]) -> str | None:
     """A message if the parts, or train, hold only a small share of the corpus, with the cause and the way round."""
     total = manifest["corpus"]["articles"]

@@ -48,9 +48,9 @@ class SplitOptions:
 
 
 def flag(name: str, value: object = None) -> str:
-    """Name an option for an error message, as Python, `fit` and `split` spell it.
+    """Name an option for an error message, as Python, `fit`, `split` and `audit` spell it.
 
     >>> flag("balance", False)
-    'balance=False (--data.balance; in split: --balance)'
+    'balance=False (--data.balance; in split and audit: --balance)'
     """
-    return f"{name}{'' if value is None else f'={value}'} (--data.{name}; in split: --{name})"
+    return f"{name}{'' if value is None else f'={value}'} (--data.{name}; in split and audit: --{name})"

@@ -14,6 +14,7 @@ from lightning_unreliable.text.formatting import HABITS, Habit
 from lightning_unreliable.text.marks import ANY, KINDS, Kind
 
 CLASS_SAMPLE = 500
+LEAST_CLASS_ARTICLES = 30
 LEAST_ARTICLES = 8
 SIGNIFICANCE = 1e-4
 # A sign is lopsided if it is this many times as common on one side, or more common by this share of the articles.
@@ -72,7 +73,10 @@ class ClassSample:
 
     def __init__(self, articles: pa.Table, rows: np.ndarray) -> None:
         labels = articles["label"].take(rows).to_pandas()
-        chosen = rows[labels.groupby(labels).cumcount().to_numpy() < CLASS_SAMPLE]
+        sizes = labels.value_counts(sort=False).sort_index().sort_values(ascending=False, kind="stable")
+        # A share of a handful of articles says nothing, but would often be the highest or the lowest.
+        compared = sizes.index[: max(2, (sizes >= LEAST_CLASS_ARTICLES).sum())]
+        chosen = rows[(labels.isin(compared) & (labels.groupby(labels).cumcount() < CLASS_SAMPLE)).to_numpy()]
         self.table = take_rows(articles.select(["title", "body", "site", "label"]), chosen)
         self.classes, self.labels = np.unique(self.table["label"].to_numpy(), return_inverse=True)
         self.sites = self.table["site"].to_numpy()
@@ -83,7 +87,7 @@ class ClassSample:
         for habit in HABITS:
             for field in habit.fields:
                 holders = np.flatnonzero(habit.holders(self.table[field]))
-                if spread := self._spread(holders, LEAST_HABIT_SHARE):
+                if spread := self.spread(holders, LEAST_HABIT_SHARE):
                     found.append(Giveaway(habit, field, *spread))
         return sorted(found, key=lambda own: -own.accuracy)
 
@@ -108,7 +112,7 @@ class ClassSample:
                     continue
                 # "Any dateline" must give a class away by those that no named agency accounts for.
                 places = new if key == ANY else places
-                spread = self._spread(np.array(list(places)), kind.least_share)
+                spread = self.spread(np.array(list(places)), kind.least_share)
                 if not spread or (kind.by_place and not _keeps_its_place(key, places, own)):
                     continue
                 for row, span in places.items():
@@ -117,7 +121,7 @@ class ClassSample:
                 found.append(Giveaway(kind, kind.field, *spread, key, forms.most_common(1)[0][0]))
         return sorted(found, key=lambda own: -own.accuracy)
 
-    def _spread(self, holders: np.ndarray, least: float) -> tuple[dict[str, float], int, Counter[str]] | None:
+    def spread(self, holders: np.ndarray, least: float) -> tuple[dict[str, float], int, Counter[str]] | None:
         """The classes' shares, the articles and the sites of a sign, if it sets a class apart from the rest."""
         if len(holders) < LEAST_ARTICLES or len(self.classes) < 2:
             return None

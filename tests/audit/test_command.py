@@ -7,13 +7,13 @@ import sys
 
 import pyarrow as pa
 import pytest
-import wandb
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import balanced_accuracy_score
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from sklearn.pipeline import make_pipeline
 
+import wandb
 from lightning_unreliable.audit import AuditOptions, audit_corpus
 from lightning_unreliable.cli import main
 from lightning_unreliable.corpus import read_corpus
@@ -149,7 +149,7 @@ def test_wandb_gets_the_report_and_article_text_only_if_asked(news, tmp_path, ca
 
 
 def test_the_headline_is_the_cross_validation_that_scikit_learn_gives():
-    options = AuditOptions(seeds=1, seen_size=0)
+    options = AuditOptions(seeds=1, seen_size=0, balance=False)
     frame = generate(articles=400, sites=16, syndicated=0).select(SMALL.column_names).to_pandas()
     corpus = read_corpus(frame)
     audit = audit_corpus(corpus, options=options)
@@ -207,5 +207,5 @@ def test_more_sites_help_where_each_site_shows_only_one_side_of_its_class(shared
     ]
     growth = audit_corpus(pa.Table.from_pylist(rows), options=QUICK).as_json()["growth"]
     assert answer in growth["answer"]
-    assert [point["sites"] for point in growth["points"][:4]] == [4, 8, 16, 32]
+    assert [point["sites_per_class"] for point in growth["points"][:4]] == [2, 4, 8, 16]
     assert len({point["articles"] for point in growth["points"][:4]}) == 1

@@ -55,6 +55,61 @@ def test_a_house_style_is_found_by_the_probes():
     assert warned == {"site_gap", "random_label", "site_identity", "salient_words", "boilerplate", "copies"}
 
 
+def with_a_rare_class(count, **changes):
+    frame = clean(articles=2400, **changes)
+    return pd.concat([frame[frame.label == "reliable"], frame[frame.label == "unreliable"][:count]])
+
+
+@pytest.mark.parametrize("balance", [None, False])
+def test_a_rare_class_makes_no_site_gap(balance):
+    frame, rng = with_a_rare_class(120).drop(columns="url"), random.Random(0)
+    frame["site"] = [f"{label}{rng.randrange(20)}.example" for label in frame.label]
+    audit = audit_corpus(table(frame), options=AuditOptions(balance=balance))
+    random_split, folds = audit.best("random"), audit.best("site_fold")
+    assert folds.size("train").articles == pytest.approx(random_split.size("train").articles, rel=0.1)
+    (gap,) = (own.numbers for own in audit.checks if own.check == "site_gap")
+    assert gap["gap_low"] < 0 < gap["gap_high"]
+
+
+def test_a_given_split_with_unequal_classes_scores_chance_on_noise():
+    frame = with_a_rare_class(300).drop(columns=["site", "url"])
+    frame["label"] = random.Random(0).sample(list(frame.label), len(frame))
+    frame["part"] = random.Random(1).choices(["train", "test"], k=len(frame))
+    given = audit_corpus(table(frame), options=AuditOptions(seeds=1)).best("given")
+    assert given.chance == 0.5 == pytest.approx(given.accuracy.mean, abs=0.06)
+
+
+def test_a_class_too_small_for_a_random_split_still_has_its_score_on_unseen_sites():
+    audit = audit_corpus(table(with_a_rare_class(30)), options=AuditOptions(seeds=1))
+    assert audit.headline.endswith(f"scores {audit.best('site_fold').accuracy.mean:.0%} on unseen sites.")
+
+
+def test_one_stray_label_is_named_and_no_finding_rests_on_it():
+    frame = clean()
+    frame.loc[(frame.label == "reliable") & (frame.index % 3 == 0), "body"] += " \u201cYes.\u201d"
+    frame.loc[0, ["label", "body"]] = "relaible", frame.body[0] + " \u201cYes.\u201d"
+    audit = audit_corpus(table(frame), options=AuditOptions(seeds=1))
+    assert "'relaible' has only 1 article" in audit.notes[0]
+    (finding,) = (own for own in audit.checks if own.check == "class_formatting")
+    assert (finding.severity, "relaible" in finding.message) == ("warning", False)
+
+
+def test_a_word_in_any_place_that_gives_the_class_away():
+    frame, rng = clean(), random.Random(0)
+    for row, words in frame.body[frame.label == "reliable"].str.split().items():
+        words.insert(rng.randrange(len(words)), "(Pinewire)")
+        frame.loc[row, "body"] = " ".join(words)
+    finding = check("class_words", frame)
+    assert finding.severity == "critical"
+    assert finding.examples == [{"word": "pinewire", "of reliable": 1.0, "of unreliable": 0.0}]
+
+
+def test_a_class_without_sites_is_not_called_diverse():
+    frame = clean().drop(columns="url")
+    frame.loc[frame.label == "unreliable", "site"] = None
+    assert check("concentration", frame).severity == "warning"
+
+
 def test_classes_of_different_periods():
     frame = clean()
     frame.loc[frame.label == "unreliable", "date"] += timedelta(500)

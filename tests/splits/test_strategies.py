@@ -267,7 +267,7 @@ def test_one_set_of_options_can_serve_every_strategy():
         (
             "site",
             {"gap_days": 0},
-            r"gap_days \(--data.gap_days; in split: --gap_days\) applies to time and site_time",
+            r"gap_days \(--data.gap_days; in split and audit: --gap_days\) applies to time and site_time",
         ),
         ("random", {"shares": [0.8, 0.2]}, "three positive numbers"),
         ("random", {"shares": [0.8, 0.2, 0.2]}, "add up to 1"),

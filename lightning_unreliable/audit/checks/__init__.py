@@ -27,6 +27,7 @@ CHECKS: dict[Callable[[Evidence], Finding], str] = {
     given.given_copies: "Text shared by the given parts",
     given.given_days: "Days shared by the given parts",
     giveaways.class_phrases: "Datelines and phrases that give a class away",
+    giveaways.class_words: "Words that give a class away",
     giveaways.class_formatting: "Formatting that gives a class away",
     shortcuts.date_shortcut: "The date as a shortcut",
     shortcuts.periods: "Periods of the classes",

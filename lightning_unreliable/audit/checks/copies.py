@@ -25,7 +25,9 @@ def copies(evidence: Evidence) -> Finding:
         f"{exact:,} with the same text or headline, and {surplus - exact:,} as near copies."
     )
     if len(with_site):
+        unknown = surplus - within - across
         summary += f" Within a site: {within:,}. Across sites: {across:,}."
+        summary += f" With a site missing: {unknown:,}." * bool(unknown)
     return Finding(
         graded(surplus / total, WARNING_SHARE, CRITICAL_SHARE),
         summary,

@@ -1,10 +1,12 @@
-"""Text that gives a class away and says nothing of the story: datelines, credits, tags and formatting."""
+"""Text that gives a class away: datelines, credits, tags, words and formatting."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from sklearn.utils.class_weight import compute_sample_weight
 
 from lightning_unreliable.analysis import over_seeds
 from lightning_unreliable.audit.evidence import Evidence
@@ -22,6 +24,9 @@ from lightning_unreliable.text.giveaways import Editor, Giveaway, MarkCutter, ha
 # How much more of one class than of another holds the strongest sign.
 WARNING_DIFFERENCE = 0.1
 CRITICAL_DIFFERENCE = 0.5
+# The same for a word in any place. Words of a topic or a style often differ by 50 points.
+WORD_DIFFERENCE = 0.7
+CRITICAL_WORD_DIFFERENCE = 0.9
 # The probe is fitted again on this many articles at most, and scored on as many.
 REFIT_ARTICLES = 1500
 
@@ -57,6 +62,43 @@ def class_formatting(evidence: Evidence) -> Finding:
     )
 
 
+def class_words(evidence: Evidence) -> Finding:
+    if len((sample := evidence.class_sample).classes) < 2:
+        raise InputError("Fewer than two classes have articles that are not junk or copies.")
+    counts = count_words(sample.table, evidence.inputs[-1])
+    holds = (counts.matrix > 0).tocsc()
+    shares = np.array([holds[sample.labels == label].mean(axis=0) for label in range(len(sample.classes))])
+    differences = np.ptp(shares, axis=0)
+    in_phrases = set(re.findall(r"\w+", " ".join(mark.example for mark in evidence.marks).lower()))
+    found = {}
+    for column in np.argsort(-differences, kind="stable")[: (differences >= WORD_DIFFERENCE).sum()]:
+        word, holders = counts.vocabulary[int(column)].as_py(), holds[:, [column]].nonzero()[0]
+        if word not in in_phrases and (spread := sample.spread(holders, 0)):
+            found[word] = spread[0]
+    if not found:
+        return Finding("passed", "No single word all but tells the classes apart.")
+    strongest = next(iter(found.values()))
+    examples = [
+        {"word": word} | {f"of {label}": share for label, share in own.items()} for word, own in found.items()
+    ]
+    difference = max(strongest.values()) - min(strongest.values())
+    return Finding(
+        graded(difference, WORD_DIFFERENCE, CRITICAL_WORD_DIFFERENCE),
+        f"{counted(len(examples), 'word gives', 'words give')} a class away: "
+        f"{some(found, 4)}. "
+        f"{'The strongest' if len(examples) > 1 else 'It'} {_in_classes(strongest)}.",
+        "If it is a publisher's name or a trace of scraping, cut it out of every article. If it is a topic, "
+        "collect that topic for every class.",
+        numbers={"found": len(examples), "difference": difference},
+        examples=examples[:MOST_EXAMPLES],
+    )
+
+
+def _in_classes(shares: dict[str, float]) -> str:
+    most, least = (pick(shares, key=shares.__getitem__) for pick in (max, min))
+    return f"is in {shares[most]:.0%} of the {most} articles and {shares[least]:.0%} of the {least} ones"
+
+
 def _finding(
     evidence: Evidence,
     found: list[Giveaway],
@@ -66,12 +108,10 @@ def _finding(
     describe: Callable[[Giveaway], dict[str, Any]],
 ) -> Finding:
     first, sample = found[0], evidence.class_sample
-    most, least = (pick(first.shares, key=first.shares.__getitem__) for pick in (max, min))
     size, chance = Size(len(sample.table), len(set(filter(None, sample.sites)))), 1 / len(first.shares)
     summary += " The strongest" if len(found) > 1 else " It"
     summary += (
-        f" is in {first.shares[most]:.0%} of the {most} articles and {first.shares[least]:.0%} "
-        f"of the {least} ones. Alone it scores {first.accuracy:.0%} ({size_in_words(size, 'article')}); "
+        f" {_in_classes(first.shares)}. Alone it scores {first.accuracy:.0%} ({size_in_words(size, 'article')}); "
         f"chance is {chance:.0%}."
     )
     numbers = {"found": len(found), "accuracy": first.accuracy, "chance": chance, **size._asdict()}
@@ -106,7 +146,10 @@ def _with_and_without(evidence: Evidence, editor: Editor) -> tuple[float, float,
         edited = pa.table({field: [editor(field, text)[0] for text in own] for field, own in texts.items()})
         scores = []
         for counts in (probes.counts(input)[rows], count_words(edited, input)):
-            probe = LogisticProbe.fit(counts[np.arange(len(train))], split.labels[train])
+            labels = split.labels[train]
+            probe = LogisticProbe.fit(
+                counts[np.arange(len(train))], labels, compute_sample_weight("balanced", labels)
+            )
             if probe.classes != corpus.classes:
                 return None
             probabilities = probe.probabilities(counts[np.arange(len(train), len(rows))])

@@ -35,7 +35,8 @@ def error_pages(evidence: Evidence) -> Finding:
     return Finding(
         graded(shares.max(), WARNING_SHARE, CRITICAL_SHARE),
         f"{counted(len(pages), 'article is an error page or a block page', 'articles are error pages or block pages')}"
-        f", among them {shares.max():.1%} of the class {shares.idxmax()}.",
+        + f", among them {shares.max():.1%} of the class {shares.idxmax()}" * bool(shares.max() >= 0.001)
+        + ".",
         "Scrape them again, or leave them out: the page is not the article that was labelled.",
         evidence.clean_command(),
         {"articles": len(pages), "share": len(pages) / len(frame)},

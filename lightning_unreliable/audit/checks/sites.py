@@ -24,6 +24,12 @@ _FILLERS = re.compile("^the|for|and|of|online")
 
 
 def concentration(evidence: Evidence) -> Finding:
+    if unknown := [label for label in evidence.corpus.classes if label not in evidence.outlet_shares]:
+        return Finding(
+            "warning",
+            f"No article of the class {some(unknown)} has a site, so it may all come from a few.",
+            "Add the sites or links of those articles. Without them, no split can hold sites out.",
+        )
     examples = []
     for label, shares in evidence.outlet_shares.items():
         examples.append(
