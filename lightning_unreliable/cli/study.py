@@ -15,6 +15,7 @@ from lightning_unreliable.report.sections import REPORT
 from lightning_unreliable.study.options import StudyOptions
 from lightning_unreliable.study.plan import STUDY, StoredCell, StudyPlan, find_study
 from lightning_unreliable.study.prepare import prepare_study
+from lightning_unreliable.study.results import Results
 from lightning_unreliable.study.run import conclude
 from lightning_unreliable.study.runner import Runner, RunOptions
 from lightning_unreliable.study.single import run_report
@@ -78,6 +79,12 @@ def _analyse(parser: Parser, args: Sequence[str]) -> None:
     plan = replace(plan, part=arguments.part or plan.part, reference=arguments.reference or plan.reference)
     if plan.reference not in plan.models:
         raise InputError(f"--reference must be one of {some(plan.models, 40)}, not {plan.reference}.")
+    results = Results(plan)
+    if results.size(plan.focus, "test") and not results.size(plan.focus, plan.part):
+        raise InputError(
+            f"The {plan.focus} runs of this study have no val part, since its models choose nothing. Leave out "
+            "--part, or run the study again with --part val."
+        )
     _say(conclude(plan, report=True, analysing=True))
 
 

@@ -2,15 +2,17 @@
 
 import re
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import zip_longest
+from itertools import batched, zip_longest
 
 from lightning_unreliable.analysis import ROUGH_BELOW_SITES, Estimate
 from lightning_unreliable.terminal import aligned, printable
 
 TERMINAL_WIDTH = 100
 _HEADING_WIDTH = 20
+# In characters and lines of small type, on a page of 16 by 24 cm.
+_LATEX_WIDTH, _LATEX_GAP, _LATEX_HEADING, _LATEX_LINES = 96, 2.6, 12, 48
 
 # An interval, such as [1.0, 2.5], is left as it is, unless it would be the text of a link.
 _MARKDOWN = re.compile(r"(\[-?[\d.]+, -?[\d.]+\](?![(\[:]))|[\\`*_\[\]<>|&~$#!@]")
@@ -110,16 +112,53 @@ class Table:
         return "\n".join([caption, "", line(self.heading), rule, *map(line, self.rows), ""])
 
     def latex(self) -> str:
-        """A float for `\\input`. It needs the package booktabs."""
+        """Floats for `\\input`: one, or one for each page of a long table. They need the package booktabs."""
+        heading = [
+            textwrap.wrap(name, _LATEX_HEADING, break_long_words=False) or [""] for name in self.heading
+        ]
+        columns = self._latex_columns([max(map(len, lines)) for lines in heading])
+        names = [
+            _latex(lines[0])
+            if len(lines) == 1
+            else _stacked(map(_latex, lines), "l" if at < self.labels else "r")
+            for at, lines in enumerate(heading)
+        ]
+        has_intervals = any(isinstance(cell, Value) and cell.interval for row in self.rows for cell in row)
+        floats = []
+        for page, rows in enumerate(batched(self.rows, _LATEX_LINES // (1 + has_intervals), strict=False)):
+            words = f"{self.title} (Continued.)" if page else f"{self.title} {self.caption}"
+            floats += [
+                r"\begin{table*}",
+                r"\centering\small",
+                rf"\begin{{tabular}}{{{columns}}}",
+                r"\toprule",
+            ]
+            floats += [" & ".join(names) + r" \\", r"\midrule"]
+            floats += [" & ".join(map(_latex_cell, row)) + r" \\" for row in rows]
+            floats += [r"\bottomrule", r"\end{tabular}", rf"\caption{{{_latex(words)}}}"]
+            floats += [rf"\label{{tab:{self.name}}}"] * (not page) + [r"\end{table*}"]
+        return "\n".join([*floats, ""])
 
-        def line(row: Sequence[str | Value]) -> str:
-            return " & ".join(map(_latex_cell, row)) + r" \\"
-
-        columns = "l" * self.labels + "r" * (len(self.heading) - self.labels)
-        opening = [r"\begin{table*}", r"\centering\small", rf"\begin{{tabular}}{{{columns}}}", r"\toprule"]
-        body = [line(self.heading), r"\midrule", *map(line, self.rows), r"\bottomrule", r"\end{tabular}"]
-        caption = rf"\caption{{{_latex(f'{self.title} {self.caption}')}}}"
-        return "\n".join([*opening, *body, caption, rf"\label{{tab:{self.name}}}", r"\end{table*}", ""])
+    def _latex_columns(self, headings: Sequence[int]) -> str:
+        """Columns of words share the room that the numbers leave, and wrap if they need more."""
+        widths = [
+            max(
+                heading,
+                *(
+                    max(len(cell.text), 0.8 * len(cell.interval)) if isinstance(cell, Value) else len(cell)
+                    for cell in cells
+                ),
+            )
+            for heading, *cells in zip(headings, *self.rows, strict=True)
+        ]
+        room = _LATEX_WIDTH - _LATEX_GAP * len(widths) - sum(widths[self.labels :])
+        columns = ["l"] * self.labels + ["r"] * (len(widths) - self.labels)
+        for done, at in enumerate(sorted(range(self.labels), key=widths.__getitem__)):
+            share = max(room / (self.labels - done), _LATEX_HEADING)
+            if widths[at] > share:
+                columns[at] = rf"p{{{share / _LATEX_WIDTH:.2f}\textwidth}}"
+            room -= min(widths[at], share)
+        return "".join(columns)
 
 
 def _one_line(text: str) -> str:
@@ -138,8 +177,8 @@ def _latex_cell(cell: str | Value) -> str:
     if isinstance(cell, str):
         return _latex(cell)
     text, interval = (re.sub(r"-(?=\d)", "$-$", _latex(piece)) for piece in (cell.text, cell.interval))
-    return (
-        rf"\begin{{tabular}}[t]{{@{{}}r@{{}}}}{text}\\\scriptsize {interval}\end{{tabular}}"
-        if interval
-        else text
-    )
+    return _stacked([text, rf"\scriptsize {interval}"], "r") if interval else text
+
+
+def _stacked(lines: Iterable[str], side: str) -> str:
+    return rf"\begin{{tabular}}[t]{{@{{}}{side}@{{}}}}" + r"\\".join(lines) + r"\end{tabular}"

@@ -87,8 +87,8 @@ def word_section(runs: Sequence[Run], titles: pa.Table, where: str) -> Section:
     return Section("words", "Words", [figure, *lists, nothing] if runs else [])
 
 
-def size_section(runs: Sequence[Run], where: str) -> Section:
-    """The paper's Figure 3."""
+def size_section(runs: Sequence[Run], where: str, unseen: bool) -> Section:
+    """The paper's Figure 3. `unseen` is whether the sites are known to be new to the models."""
     pictures, bands = [], []
     for key, model, seeds in runs:
         frame = pd.concat([accuracy_by_site_size(table).assign(seed=seed) for seed, table in seeds.items()])
@@ -115,9 +115,11 @@ def size_section(runs: Sequence[Run], where: str) -> Section:
     blocks: list[Block] = [
         Table(
             "articles-needed",
-            "How many articles a new site needs.",
+            f"How many articles a {'new site' if unseen else 'site of this part'} needs.",
             f"The least sample whose vote is within {100 * TOLERANCE:.0f} points of the vote of all a site's "
-            f"articles, on {where}. Accuracy in percent. More articles do not help a site that the model misjudges.",
+            f"articles, on {where}. Accuracy in percent. More articles do not help a site that the model misjudges."
+            + " These sites can have been in training, and a new site can need many more."
+            * (not unseen),
             ["model", "articles needed", "vote of 1", "vote of that many", "vote of all", "sites"],
             rows,
         ),

@@ -60,7 +60,7 @@ def study_report(results: Results) -> Report:
         Section("similarity", "Site similarity", similarity_tables(results)),
         Section("months", "Months", months),
         word_section(runs, results.titles, where),
-        size_section(runs, where),
+        size_section(runs, where, plan.focus in HOLDS_OUT_SITES),
         Section("method", "Method", method),
     ]
     facts = [
@@ -81,6 +81,7 @@ def study_report(results: Results) -> Report:
             (f"{number} run{'s' * (number > 1)} {status}", _TONES[status])
             for status, number in statuses.items()
         ],
+        list(results.cautions.values()),
     )
 
 

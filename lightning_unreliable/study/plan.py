@@ -1,7 +1,7 @@
 """study.json, which lists a study's cells, and the record beside each run, which says how far it has come."""
 
 from collections import Counter
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -42,13 +42,15 @@ class Record:
     fitted: bool = False
     error: str | None = None
     seconds: float = 0.0
+    logged: list[str] = field(default_factory=list)
+    """The W&B destinations that have the run's scores."""
 
     @classmethod
     def read(cls, folder: Path) -> Record:
         """A record that is missing or damaged is that of a run that has not finished."""
         try:
             content = read_json(folder.with_suffix(".json"), FORMAT_VERSION)
-            return cls(content["fitted"], content["error"], content["seconds"])
+            return cls(content["fitted"], content["error"], content["seconds"], content.get("logged", []))
         except InputError, KeyError:
             return cls()
 

@@ -1,6 +1,7 @@
 """From a study's options to its cells. Whatever can be refused before the first run is refused here."""
 
 import json
+import logging
 import os
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields, replace
@@ -13,17 +14,23 @@ import pyarrow.compute as pc
 import xxhash
 
 from lightning_unreliable.corpus import Corpus, ReadOptions, load_corpus, memory
-from lightning_unreliable.errors import InputError
+from lightning_unreliable.errors import InputError, option
 from lightning_unreliable.grid import FOLDED, Cell, Draw, draws
 from lightning_unreliable.probes import ProbeOptions
 from lightning_unreliable.report.sections import remove_report
 from lightning_unreliable.splits import Split, resolve_options, split_corpus
-from lightning_unreliable.storage import cache_folder, write_parquet
+from lightning_unreliable.storage import cache_folder, write_parquet, writing
 from lightning_unreliable.study.fits import Fit
 from lightning_unreliable.study.options import CorpusOptions, Recipe, StudyOptions
 from lightning_unreliable.study.plan import STUDY, StoredCell, StudyPlan
-from lightning_unreliable.terminal import some
+from lightning_unreliable.study.results import DIFFERENCES, RESULTS
+from lightning_unreliable.terminal import counted, some
 from lightning_unreliable.tracking import WandbOptions
+
+log = logging.getLogger(__name__)
+
+_REPORTED = ("cells", "transfer", "focus", "reference", "part")
+"""The fields of a plan that its results and report depend on."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,8 +55,18 @@ class Study:
     def save(self) -> None:
         """Write the plan, and the titles, so that the report needs no corpus."""
         folder = self.plan.folder
-        if (folder / STUDY).exists() and StudyPlan.read(folder).cells != self.plan.cells:
-            remove_report(folder)  # it is of other data or options
+        earlier = earlier_plan(folder)
+        if earlier and any(getattr(earlier, name) != getattr(self.plan, name) for name in _REPORTED):
+            remove_report(folder)
+            for name in (RESULTS, DIFFERENCES):
+                with writing(folder / name):
+                    (folder / name).unlink(missing_ok=True)
+            if left := sum(map(earlier.fitted, set(earlier.cells) - set(self.plan.cells))):
+                log.warning(
+                    "The options or the articles have changed, which takes %s out of this study's results. They "
+                    "stay on disk, and count again if you change back.",
+                    counted(left, "finished run"),
+                )
         self.plan.write()
         titles = self.corpus.table.select(["id", "site", "title"]).replace_schema_metadata()
         write_parquet(folder / self.plan.corpus["file"], titles)
@@ -87,6 +104,11 @@ def prepare_study(
             raise (error if fits else InputError(f"The model {name}: {error}")) from None
 
     corpus = load_corpus(options.data.path, options.data)
+    if earlier and corpus.synthetic and not earlier.corpus["synthetic"]:
+        raise InputError(
+            f"{folder} holds a study of {earlier.corpus['name']}, which the demo corpus would replace. To go on "
+            f"with it, repeat its whole command, with {option('path')}. For the demo, give another --out."
+        )
     others = {name: _read_other(name, own, corpus, options) for name, own in options.transfer.items()}
     group = f"{folder.resolve().name[:64]}-{digest(str(folder.resolve()))[:6]}"
     plan = StudyPlan(

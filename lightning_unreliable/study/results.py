@@ -15,7 +15,7 @@ from lightning_unreliable.analysis.predictions import labelled
 from lightning_unreliable.errors import InputError
 from lightning_unreliable.grid import Estimates
 from lightning_unreliable.results import PREDICTIONS, read_metrics
-from lightning_unreliable.splits import read_manifest
+from lightning_unreliable.splits import narrow_warning, read_manifest
 from lightning_unreliable.storage import VERSION_KEY, write_parquet
 from lightning_unreliable.study.plan import FORMAT_VERSION, Record, StoredCell, StudyPlan
 
@@ -42,6 +42,12 @@ class Results(Estimates):
     def waiting(self) -> int:
         """How many cells have neither finished nor failed."""
         return sum(status in ("started", "to do") for status in self.status.values())
+
+    @cached_property
+    def cautions(self) -> dict[str, str]:
+        """Why a strategy's scores say little, as shown by the seed that trains on the fewest articles."""
+        largest_first = sorted(self.manifests.values(), key=lambda own: -own["parts"]["train"]["articles"])
+        return {own["strategy"]: warning for own in largest_first if (warning := narrow_warning(own))}
 
     @cached_property
     def titles(self) -> pa.Table:

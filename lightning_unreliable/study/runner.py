@@ -28,7 +28,7 @@ from lightning_unreliable.storage import write_parquet, writing
 from lightning_unreliable.study.plan import Record, StoredCell, StudyPlan
 from lightning_unreliable.study.prepare import Study
 from lightning_unreliable.study.processes import run_command, stop_on_signals
-from lightning_unreliable.study.upload import log_run, run_options
+from lightning_unreliable.study.upload import destination, log_run, run_options
 from lightning_unreliable.terminal import short_path
 
 log = logging.getLogger(__name__)
@@ -74,6 +74,9 @@ class Runner:
         waiting = [cell for cell in cells if cell not in done and not cell.refusal]
         log.info("%d runs, of which %d are done and %d are to run.", len(cells), len(done), len(waiting))
 
+        for cell in filter(done.__contains__, cells):
+            with plan.lock(cell.path):
+                self._log(cell, Record.read(plan.run_folder(cell)))
         for index, cell in enumerate(waiting):
             counter, folder = f"[{index + 1}/{len(waiting)}] {cell}", plan.run_folder(cell)
             try:
@@ -106,6 +109,7 @@ class Runner:
             return record
         try:
             (self._neural if cell.model in self.study.fits else self._probe)(cell, folder, record)
+            self._log(cell, record)
         except InputError as error:
             record.error = str(error)
         except Exception as error:
@@ -118,6 +122,15 @@ class Runner:
         record.seconds += time.monotonic() - start
         record.write(folder)
         return record
+
+    def _log(self, cell: StoredCell, record: Record) -> None:
+        """Send a cell's scores to W&B, unless that project and group have them. Folds are sent pooled, later."""
+        folder, there = self.plan.run_folder(cell), destination(self.plan)
+        if cell.fold is not None or there in record.logged:
+            return
+        if log_run(self.plan, cell, cell.digest, folder, read_metrics(folder)):
+            record.logged.append(there)
+            record.write(folder)
 
     def _probe(self, cell: StoredCell, folder: Path, record: Record) -> None:
         """Leaves the same files and metrics as `fit`."""
@@ -132,12 +145,8 @@ class Runner:
             clear(folder)
             save_split(split, corpus, folder)
             parts = self.probes.predict_parts(partial(scorer, self.probes), split)
-            metrics = write_parts(folder, parts, TrainingSites.of_split(corpus, split))
-            if (
-                cell.fold is None
-            ):  # a probe's folds have no curves to show, so only their pooled run is logged
-                log_run(self.plan, cell, cell.digest, folder, metrics)
-            record.fitted = True
+            write_parts(folder, parts, TrainingSites.of_split(corpus, split))
+            record.fitted, record.logged = True, []
         for name, target in self.plan.missing_transfers(cell).items():
             other, classes = self.other_probes[name], pa.array(split.manifest["classes"])
             articles = other.corpus.table.select(["id", "site", "date", "label"])
@@ -173,7 +182,7 @@ class Runner:
                 raise InputError(
                     f"{fit.kind} gave no predictions. Its test_step must return a dict with logits and id."
                 )
-            record.fitted = True
+            record.fitted, record.logged = True, [destination(self.plan)] * (folder / "wandb").exists()
             record.write(folder)
         last.unlink(missing_ok=True)
         for name, target in self.plan.missing_transfers(cell).items():

@@ -4,6 +4,8 @@ from dataclasses import fields
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
 import yaml
 
 from lightning_unreliable.analysis import read_predictions, score
@@ -11,7 +13,7 @@ from lightning_unreliable.analysis.predictions import labelled
 from lightning_unreliable.corpus import Columns, ReadOptions, load_corpus
 from lightning_unreliable.errors import InputError
 from lightning_unreliable.report.sections import Report, Section
-from lightning_unreliable.results import PREDICTIONS
+from lightning_unreliable.results import PREDICTIONS, SITES, read_metrics
 from lightning_unreliable.study.breakdown import Run, month_blocks, size_section, word_section
 from lightning_unreliable.study.plan import STUDY
 
@@ -31,10 +33,14 @@ def run_report(folder: Path, part: str | None = None) -> Report:
     part = parts[0]
     if not len(predictions := labelled(read_predictions(folder / part / PREDICTIONS))):
         raise InputError(f"The articles of {folder} have no labels, so there is no accuracy to analyse.")
-    runs, where = (
-        [Run(part, "the model", {_config(folder).get("seed_everything", 0): predictions})],
-        f"the {part} part",
-    )
+    where, shared = f"the {part} part", read_metrics(folder).get(f"{part}/outlets_in_training")
+    if shared and part == "predict":  # as in its own metrics, since these may be the training articles
+        sites = pq.read_table(folder / part / SITES).filter(pc.field("in_training"))["site"]
+        predictions, shared = predictions.filter(pc.invert(pc.is_in(predictions["site"], sites))), 0
+        where += " without its training outlets"
+        if not len(predictions):
+            raise InputError(f"Every outlet in {folder} trained the model. Analyse a run on other outlets.")
+    runs = [Run(part, "the model", {_config(folder).get("seed_everything", 0): predictions})]
     try:
         words = word_section(runs, _titles(folder, part), where)
     except InputError as error:
@@ -47,7 +53,11 @@ def run_report(folder: Path, part: str | None = None) -> Report:
             f"Its 95% interval over sites is {metrics['accuracy_low']:.0%} to {metrics['accuracy_high']:.0%}.",
         )
     facts = [f"{metrics[noun]:,} {noun}" for noun in ("articles", "sites")]
-    sections = [Section("months", "Months", month_blocks(runs, where)), words, size_section(runs, where)]
+    sections = [
+        Section("months", "Months", month_blocks(runs, where)),
+        words,
+        size_section(runs, where, shared == 0),
+    ]
     headline = f"Accuracy on {where} is {metrics['accuracy']:.0%}."
     return Report("Run", folder.resolve().name, facts, headline, notes, sections)
 

@@ -47,7 +47,7 @@ def accuracy_table(results: Results, part: str, level: str) -> Table:
     return Table(
         f"accuracy-{part}-{level}",
         f"Accuracy {_LEVELS[level]} on the {PARTS[part]} set of {plan.corpus['name']}.",
-        f"{_statistics(results)} {_explained(plan.strategies)} {meaning}",
+        f"{_statistics(results)} {_explained(results, plan.strategies)} {meaning}",
         ["model", *(STRATEGIES[own][0] for own in plan.strategies)],
         [*rows, baseline] if any(isinstance(cell, Value) for row in rows for cell in row) else [],
     )
@@ -63,7 +63,9 @@ def difference_table(results: Results) -> Table:
         if model != plan.reference and (cells := _differences(results, model, plan.reference, strategy))
     ]
     title = f"Difference in accuracy from {plan.words[plan.reference]}, on the {PARTS[plan.part]} set."
-    caption = f"{_statistics(results, paired=True)} {_VOTE}"
+    caption = " ".join(
+        filter(None, [_statistics(results, paired=True), _explained(results, results.cautions), _VOTE])
+    )
     return Table("differences", title, caption, ["split", "model", *_LEVELS.values()], rows, labels=2)
 
 
@@ -76,7 +78,7 @@ def pair_table(results: Results) -> Table:
         if (cells := _differences(results, later, earlier, plan.focus))
     ]
     title = f"Differences in accuracy between the other models, on the {PARTS[plan.part]} set."
-    caption = f"{_statistics(results, paired=True)} {_explained([plan.focus])} {_VOTE}"
+    caption = f"{_statistics(results, paired=True)} {_explained(results, [plan.focus])} {_VOTE}"
     return Table("differences-between-models", title, caption, ["model", "minus", *_LEVELS.values()], rows, 2)
 
 
@@ -92,7 +94,13 @@ def gap_table(results: Results) -> Table:
         "The second scores one model on new articles of its training sites, and on unseen sites."
     )
     heading = ["model", "random split minus unseen sites", "seen sites minus unseen sites"]
-    return Table("gap", "How much accuracy comes from having seen a site.", caption, heading, rows)
+    return Table(
+        "gap",
+        f"How much accuracy comes from having seen a site, on the {PARTS[plan.part]} set.",
+        caption,
+        heading,
+        rows,
+    )
 
 
 def permuted_table(results: Results) -> Table:
@@ -200,11 +208,12 @@ def summary(results: Results) -> str:
     tables = [*(accuracy_table(results, plan.part, level) for level in LEVELS), difference_table(results)]
     blocks = [table.text() for table in tables if table]
     blocks += [_statistics(results)] * bool(blocks)
+    blocks += results.cautions.values()
     blocks += [f"FAILED: {cells}. {error}" for cells, error in failure_table(results).rows]
     if waiting := results.waiting:
         blocks.append(
             f"{waiting} of {len(plan.cells)} runs have not finished, and are not in these tables. "
-            "The shard that ends last writes the report."
+            "Unless another shard is running them, run the study again to finish them."
         )
     if plan.corpus["synthetic"]:
         blocks.append("The demo corpus is synthetic: these results say nothing about real news.")
@@ -217,8 +226,12 @@ def _statistics(results: Results, paired: bool = False) -> str:
     return f"{unit}: {mean}, with a 95% interval over sites."
 
 
-def _explained(strategies: Iterable[str]) -> str:
-    return " ".join(f"{STRATEGIES[own][0].capitalize()}: {STRATEGIES[own][1]}." for own in strategies)
+def _explained(results: Results, strategies: Iterable[str]) -> str:
+    return " ".join(
+        f"{STRATEGIES[own][0].capitalize()}: {STRATEGIES[own][1]}."
+        + " It uses so little of the corpus that its scores say little." * (own in results.cautions)
+        for own in strategies
+    )
 
 
 def _accuracy(results: Results, model: str, strategy: str, part: str, level: str) -> Value | str:

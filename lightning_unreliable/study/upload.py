@@ -40,6 +40,12 @@ def run_options(plan: StudyPlan, cell: Cell, digest: str) -> WandbOptions:
     )
 
 
+def destination(plan: StudyPlan) -> str:
+    """The entity, project and group that the study logs to."""
+    entity = plan.wandb["entity"] or os.environ.get("WANDB_ENTITY", "")
+    return f"{entity}/{WandbOptions(**plan.wandb).project_name}/{plan.group}"
+
+
 def log_run(plan: StudyPlan, cell: Cell, digest: str, folder: Path, metrics: Mapping[str, float]) -> bool:
     """Log a run that is no `fit`, with the same config as one. Returns whether W&B is on."""
     config = {"corpus": plan.corpus["name"], "synthetic": plan.corpus["synthetic"], "strategy": cell.strategy}
@@ -56,6 +62,9 @@ def publish(
 ) -> str | None:
     """Log what has not been logged of the pooled folds and of the report in `folder`, and say where it all is."""
     plan, page = results.plan, report.html()
+    if (earlier := _state(plan)).get("destination", there := destination(plan)) != there:
+        kept = {name: earlier[name] for name in (VERSION_KEY, "dashboards") if name in earlier}
+        write_json(plan.folder / STATE, kept | {"destination": there})
     _log_pooled(results)
     state, digest = _state(plan), xxhash.xxh3_64_hexdigest(page.encode())
     if state.get("digest") != digest or in_sweep():
@@ -93,16 +102,10 @@ def save_dashboard(plan: StudyPlan, entity: str | None = None, project: str | No
             "The dashboard is saved on W&B's server. Run wandb login, unset WANDB_MODE, and try again."
         )
     import wandb
-
     from lightning_unreliable.report.dashboard import build_dashboard
 
     state = _state(plan)
-    project = (
-        project
-        or state.get("project")
-        or plan.wandb["project"]
-        or os.environ.get("WANDB_PROJECT", "lightning-unreliable")
-    )
+    project = project or state.get("project") or WandbOptions(**plan.wandb).project_name
     try:
         entity = (
             entity
@@ -172,7 +175,11 @@ def _key(section: str, name: str) -> str:
 
 def _state(plan: StudyPlan) -> dict[str, Any]:
     path: Path = plan.folder / STATE
-    return read_json(path, FORMAT_VERSION) if path.exists() else {VERSION_KEY: FORMAT_VERSION}
+    return (
+        read_json(path, FORMAT_VERSION)
+        if path.exists()
+        else {VERSION_KEY: FORMAT_VERSION, "destination": destination(plan)}
+    )
 
 
 def _media(results: Results, report: Report, page: str, folder: Path) -> dict[str, Any]:

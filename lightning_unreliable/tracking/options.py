@@ -29,6 +29,10 @@ class WandbOptions:
     upload_text: bool = False
     """Put headlines in the logged tables. Without this, no article text leaves the machine."""
 
+    @property
+    def project_name(self) -> str:
+        return self.project or os.environ.get("WANDB_PROJECT", "lightning-unreliable")
+
 
 def wandb_mode() -> Mode:
     """The mode that the user's W&B settings and stored key call for. It makes no request."""

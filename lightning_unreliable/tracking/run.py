@@ -117,7 +117,7 @@ class Run:
             wandb.init,
             mode=mode,
             dir=self.folder.absolute(),  # the helper process keeps the working directory that it started in
-            project=self._options.project or os.environ.get("WANDB_PROJECT", "lightning-unreliable"),
+            project=self._options.project_name,
             entity=self._options.entity,
             settings=settings,
             reinit="create_new",

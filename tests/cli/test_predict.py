@@ -20,6 +20,7 @@ from lightning_unreliable.errors import InputError
 from lightning_unreliable.models import load_classifier
 from lightning_unreliable.results import read_metrics
 from lightning_unreliable.splits import read_manifest
+from lightning_unreliable.study.single import run_report
 from tests.offline_wandb import offline_runs
 from tests.running import NO_WANDB, run, write_corpus
 
@@ -183,6 +184,7 @@ def test_outlets_that_trained_the_model_are_left_out_of_its_accuracy(model, corp
     assert f"not measured on {metrics['predict/outlets_in_training']} outlets" in capsys.readouterr().out
     cells = offline_runs(tmp_path)[0].table("predict/confusion_table")
     assert sum(cell["nPredictions"] for cell in cells) == metrics["predict/articles"]
+    assert run_report(tmp_path).facts[0] == f"{metrics['predict/articles']} articles"
     (system,) = score_systems(tmp_path).systems.values()
     assert (len(system.predictions), len(system.seen)) == ((~is_seen).sum(), is_seen.sum())
 

@@ -113,6 +113,19 @@ def test_a_second_call_runs_only_the_new_cells_even_in_a_moved_folder(study, tmp
     assert before.items() <= stamps(out).items()
 
 
+def test_a_forgotten_path_does_not_put_the_demo_over_a_study(study, tmp_path, capsys):
+    before = study(tmp_path)
+    pd.testing.assert_frame_equal(study(tmp_path, "--data.path", "demo", status=2), before)
+    assert "the demo corpus would replace" in capsys.readouterr().err
+
+
+def test_results_of_other_options_are_gone_before_the_new_runs_start(study, tmp_path, monkeypatch):
+    study(tmp_path)
+    monkeypatch.setattr(runner.Runner, "run", lambda self: sys.exit(130))
+    assert study(tmp_path, "--data.balance", "false", status=130) is None
+    assert not (tmp_path / "differences.parquet").exists()
+
+
 @pytest.mark.parametrize("change", ["a title", "the split", "the recipe"])
 def test_a_change_reuses_no_run_and_loses_none(study, articles, tmp_path, change):
     out, path = tmp_path / "out", tmp_path / "news.parquet"

@@ -165,6 +165,35 @@ def test_a_corpus_without_sites_and_dates_is_reported_on_a_random_split(study, a
     assert not list((tmp_path / "out/tables").glob("*site*"))
 
 
+def test_a_split_of_few_articles_is_flagged_wherever_its_scores_stand(study, articles, tmp_path, capsys):
+    frame = articles.to_pandas()
+    frame.loc[frame.index % 5 > 0, "date"] = None
+    frame.to_parquet(path := tmp_path / "news.parquet")
+    options = ["--data.min_class_articles", "1", "--strategies", "[time]", "--report", "true"]
+    study(out := tmp_path / "out", "--data.path", path, *options)
+    assert "The time split keeps only" in capsys.readouterr().out
+    assert "The time split keeps only" in (out / "report.html").read_text()
+    assert "its scores say little" in (out / "tables/accuracy-test-article.tex").read_text()
+
+
+def test_votes_on_a_random_split_are_not_said_to_be_of_new_sites(study, tmp_path):
+    study(tmp_path, "--strategies", "[random]", "--data.shares", "[0.4, 0.1, 0.5]", "--report", "true")
+    assert "can have been in training" in (tmp_path / "tables/articles-needed.md").read_text()
+
+
+def test_analysing_a_val_part_that_the_folds_lack_is_refused(study, tmp_path, capsys):
+    study(tmp_path, "--strategies", "[site_fold]", "--seeds", "1", "--data.folds", "2")
+    with pytest.raises(SystemExit, match="2"):
+        main(["study", "--analyse", str(tmp_path), "--part", "val"])
+    assert "no val part" in capsys.readouterr().err
+
+
+def test_a_large_table_wraps_its_words_and_goes_on_in_another_float():
+    latex = Table("t", "Long.", "", ["model", "n"], [["word " * 60, Value("1")]] * 50).latex()
+    assert r"{p{0.94\textwidth}r}" in latex
+    assert (latex.count(r"\begin{table*}"), latex.count(r"\label"), latex.count("& 1 ")) == (2, 1, 50)
+
+
 def test_text_stays_text_in_latex_and_markdown():
     table = Table("t", "50% & more", "", ["a_b", "n"], [["[\\input{x}|\n$~#^", Value("-1.0", "[-2.0, 0.0]")]])
     assert (

@@ -3,8 +3,8 @@
 import json
 
 import pytest
-import wandb
 
+import wandb
 from lightning_unreliable.cli import main
 from lightning_unreliable.study import Results
 from tests.offline_wandb import offline_runs
@@ -71,6 +71,21 @@ def test_a_second_call_logs_nothing_and_its_sync_command_uploads_every_run(
     with WandbServer() as stand_in:
         sync(capsys.readouterr().out, stand_in.environment)
     assert stand_in.runs.keys() == {run.info.run_id for run in runs.values()}
+
+
+def test_finished_cells_are_logged_once_to_each_project_that_lacks_them(study, tmp_path):
+    options = [*LOGGED, "--strategies", "[site, site_fold]", "--data.folds", "2"]
+    study(tmp_path, *options, "--wandb.mode", "disabled", "--report", "false")
+    for project in ("first", "first", "second"):
+        results = study(tmp_path, *options, "--wandb.project", project)
+    wandb.teardown()
+    runs = offline_runs(tmp_path)
+    names = ["probe-site-seed0", "probe-site_fold-seed0", "summary"]
+    assert sorted((run.info.project, run.info.display_name) for run in runs) == [
+        (project, name) for project in ("first", "second") for name in names
+    ]
+    scores = {run.latest["test/accuracy"] for run in runs if run.info.display_name == names[0]}
+    assert scores == {results["test/accuracy"][0]}
 
 
 def test_the_dashboard_groups_the_studys_runs_whatever_its_folder_and_is_updated_in_place(
