@@ -5,6 +5,7 @@ python -m benchmarks.fine_tuning CORPUS WAY [WAY ...] [--seeds 0 1 2 --encoder N
 A way is the paper's recipe for `titles` or `pairs`, with any of +float32 and +head. With +head, training starts
 from a linear head that was fitted on the frozen encoder. Each model is scored with its last weights, with those
 in the other precision, and with the mean of its weights after the first epoch. The first way is the reference.
+On a device without bf16, its products are emulated.
 """
 
 import argparse
@@ -21,6 +22,7 @@ from transformers.optimization import get_linear_schedule_with_warmup
 
 from benchmarks.debiasing import folds
 from benchmarks.peers import device
+from benchmarks.precision import products_in_bf16
 from lightning_unreliable import read_corpus
 from lightning_unreliable.analysis import difference_over_seeds, over_seeds, predictions_table, score
 from lightning_unreliable.analysis.predictions import site_codes
@@ -31,7 +33,7 @@ from lightning_unreliable.debias import DebiasOptions, training_weights
 from lightning_unreliable.models import PairClassifier, TitleClassifier
 from lightning_unreliable.models.encoder import Encoder, moved
 from lightning_unreliable.models.linear_head import fit_head
-from lightning_unreliable.models.stepping import clip_gradient_norm
+from lightning_unreliable.models.stepping import clip_gradient_norm, keep_freed_memory
 from lightning_unreliable.report.tables import value
 from lightning_unreliable.runs.commands import quieten_libraries
 from lightning_unreliable.storage import write_parquet
@@ -110,12 +112,15 @@ def main():
     parser.add_argument("--out", type=Path, help="a Parquet file for the predictions")
     options = parser.parse_args()
     quieten_libraries()
+    keep_freed_memory(device().type == "cpu")
     corpus, tables = read_corpus(options.corpus), defaultdict(lambda: defaultdict(list))
     for seed in options.seeds:
         for split in folds(corpus, seed):
             articles = split.table(corpus, "test", ["id", "site", "label"])
             for way in options.ways:
-                for name, logits in fold_logits(corpus, split, way, options.encoder, seed).items():
+                with products_in_bf16(device()):
+                    found = fold_logits(corpus, split, way, options.encoder, seed)
+                for name, logits in found.items():
                     table = predictions_table(articles, softmax(logits, 1), corpus.classes, corpus.outlets)
                     tables[name][seed].append(table)
     pooled = {name: {seed: pa.concat_tables(own) for seed, own in tables[name].items()} for name in tables}
