@@ -45,6 +45,15 @@ def counted(number: int, noun: str, plural: str | None = None) -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
+def percent(share: float) -> str:
+    """A share to a tenth of a percent. One that is not zero never reads as zero.
+
+    >>> percent(0.1234), percent(0.0001), percent(0)
+    ('12.3%', 'under 0.1%', '0.0%')
+    """
+    return "under 0.1%" if 0 < share < 0.0005 else f"{share:.1%}"
+
+
 def aligned(rows: Sequence[Sequence[str]]) -> str:
     """Lay out a table: the first column to the left, the others to the right.
 

@@ -31,11 +31,12 @@ STRATEGY_NAMES = {
     "site_time": "unseen sites, later days",
     "random_label": "labels shuffled by site",
 }
+# What a score is on, and how its size is told. The best comes first, after the random split.
 _HEADLINE = {
-    "random": "a random split",
-    FOLDED: "unseen sites",
-    "time": "later days",
-    "given": "the given split",
+    "random": ("a random split", "The random split has {}"),
+    FOLDED: ("unseen sites", "Unseen sites are cross-validated, on {}"),
+    "time": ("later days", "Later days have {}"),
+    "given": ("the given split", "The given split has {}"),
 }
 
 
@@ -87,7 +88,7 @@ class Audit:
         if not (scored := self._headline_results()):
             return "No accuracy could be measured."
         scores = " and ".join(
-            f"{own.accuracy.mean:.0%} on {_HEADLINE[own.strategy]}" for own in scored.values()
+            f"{own.accuracy.mean:.0%} on {_HEADLINE[own.strategy][0]}" for own in scored.values()
         )
         words = f"{PROBE_NAMES[next(iter(scored.values())).model]} scores {scores}."
         if "random" in scored and (lookup := self.results.get(("site_lookup", "random"))):
@@ -100,10 +101,10 @@ class Audit:
     def notes(self) -> list[str]:
         if not (scored := self._headline_results()):
             return [self.lacks["random"]]
-        sizes = [f"{size_in_words(own.size())} ({_HEADLINE[own.strategy]})" for own in scored.values()]
-        chance = next(iter(scored.values())).chance
+        notes = [_HEADLINE[strategy][1].format(size_in_words(own.size())) for strategy, own in scored.items()]
+        notes[0] += f", and chance is {next(iter(scored.values())).chance:.0%}"
         lacks = [self.lacks[strategy] for strategy in ("random", FOLDED) if strategy not in scored]
-        return [f"That rests on {' and '.join(sizes)}. Chance is {chance:.0%}.", *lacks]
+        return [*(f"{note}." for note in notes), *lacks]
 
     def _headline_results(self) -> dict[str, Result]:
         """The random split and the best of the others, as far as the corpus supports them."""

@@ -24,6 +24,7 @@ PROBE_NAMES = {
     "length": "the length alone",
     "majority": "the largest class",
 }
+WITHIN_NOISE = "That is within the noise of so few sites and articles."
 SHORTCUTS = ("date", "length")
 
 
@@ -85,6 +86,11 @@ class Result:
         """By how much the balanced accuracy on `held_out` exceeds chance, or 0 if its interval holds chance."""
         found = over_seeds(self.held_out, BALANCED)
         return found.mean - self.chance if found and (found.low or 0) > self.chance else 0.0
+
+    @property
+    def is_doubtful(self) -> bool:
+        """Whether it is 10 points over chance, yet on so few sites that the interval holds chance."""
+        return not self.above_chance and self.accuracy.mean - self.chance >= 0.1
 
     def as_json(self) -> dict[str, Any]:
         reads_text, accuracy = self.model in ("title", "pair"), self.accuracy

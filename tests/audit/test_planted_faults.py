@@ -117,6 +117,13 @@ def test_classes_of_different_periods():
     assert check("periods", frame).severity == "warning"
 
 
+def test_a_date_shortcut_that_few_sites_cannot_prove_is_not_passed():
+    frame = clean(sites=6)
+    frame.loc[frame.site == frame.site[frame.label == "unreliable"].mode()[0], "date"] += timedelta(900)
+    finding = check("date_shortcut", frame)
+    assert (finding.severity, "within the noise" in finding.summary) == ("info", True)
+
+
 def test_a_class_that_lacks_dates_is_a_date_shortcut():
     frame = clean()
     frame.loc[(frame.label == "unreliable") & (frame.index % 3 > 0), "date"] = None

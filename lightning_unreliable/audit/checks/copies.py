@@ -4,7 +4,7 @@ import pandas as pd
 
 from lightning_unreliable.audit.evidence import Evidence
 from lightning_unreliable.audit.finding import MOST_EXAMPLES, Finding, graded
-from lightning_unreliable.terminal import counted, some
+from lightning_unreliable.terminal import counted, percent, some
 from lightning_unreliable.text.copies import copy_groups
 
 WARNING_SHARE = 0.005
@@ -21,7 +21,7 @@ def copies(evidence: Evidence) -> Finding:
     within = int(with_site.duplicated(["group", "site"]).sum())
     across = int(with_site.duplicated("group").sum()) - within
     summary = (
-        f"{counted(surplus, 'article repeats', 'articles repeat')} another ({surplus / total:.1%}): "
+        f"{counted(surplus, 'article repeats', 'articles repeat')} another ({percent(surplus / total)}): "
         f"{exact:,} with the same text or headline, and {surplus - exact:,} as near copies."
     )
     if len(with_site):
@@ -59,7 +59,7 @@ def conflicting_labels(evidence: Evidence) -> Finding:
     return Finding(
         graded(share, WARNING_SHARE, CRITICAL_SHARE),
         f"{counted(groups, 'text appears', 'texts appear')} under more than one label, in {len(torn):,} "
-        f"articles ({share:.1%}). No model can get them all right from the text.",
+        f"articles ({percent(share)}). No model can get them all right from the text.",
         "Label these articles one by one, or leave them out: a site's label need not hold for a reprint.",
         evidence.clean_command(),
         numbers=numbers,

@@ -6,7 +6,7 @@ from lightning_unreliable.audit.checks.copies import group_examples
 from lightning_unreliable.audit.evidence import Evidence
 from lightning_unreliable.audit.finding import MOST_EXAMPLES, Finding, graded
 from lightning_unreliable.errors import InputError, option
-from lightning_unreliable.terminal import counted, some
+from lightning_unreliable.terminal import counted, percent, some
 
 
 def given_sites(evidence: Evidence) -> Finding:
@@ -91,5 +91,5 @@ def _overlap(evidence: Evidence, values: pd.Series, what: str) -> tuple[pd.DataF
             f"{counted(lacking, 'article lacks', 'articles lack')} {what}."
         )
     shares = {part: float(shared[frame.part == part].mean()) for part in parts}
-    words = " and ".join(f"{share:.1%} of the {part} articles" for part, share in shares.items())
+    words = " and ".join(f"{percent(share)} of the {part} articles" for part, share in shares.items())
     return frame[shared], shares, words

@@ -9,7 +9,7 @@ from lightning_unreliable.audit.checks.copies import group_examples
 from lightning_unreliable.audit.evidence import Evidence
 from lightning_unreliable.audit.finding import Finding, graded
 from lightning_unreliable.errors import InputError, option
-from lightning_unreliable.terminal import counted, some
+from lightning_unreliable.terminal import counted, percent, some
 from lightning_unreliable.text import formatting
 from lightning_unreliable.text.junk import ERROR_BODY, ERROR_PAGE, LEAST_REPEATS
 from lightning_unreliable.text.words import joined, map_batches
@@ -35,8 +35,7 @@ def error_pages(evidence: Evidence) -> Finding:
     return Finding(
         graded(shares.max(), WARNING_SHARE, CRITICAL_SHARE),
         f"{counted(len(pages), 'article is an error page or a block page', 'articles are error pages or block pages')}"
-        + f", among them {shares.max():.1%} of the class {shares.idxmax()}" * bool(shares.max() >= 0.001)
-        + ".",
+        f", among them {percent(shares.max())} of the class {shares.idxmax()}.",
         "Scrape them again, or leave them out: the page is not the article that was labelled.",
         evidence.clean_command(),
         {"articles": len(pages), "share": len(pages) / len(frame)},
@@ -67,7 +66,7 @@ def _repeated(evidence: Evidence, column: str, plural: str) -> Finding:
     return Finding(
         graded(share, WARNING_SHARE, CRITICAL_SHARE),
         f"{counted(numbers[plural], f'{column} occurs', f'{plural} occur')} {LEAST_REPEATS} times or more, "
-        f"in {len(repeated):,} articles ({share:.1%}).",
+        f"in {len(repeated):,} articles ({percent(share)}).",
         "Read them. An error page, a paywall or a home page is not the article that was labelled: scrape it "
         "again, or leave it out.",
         evidence.clean_command(),
@@ -128,7 +127,7 @@ def _marked(
         for kind, own in marks.items()
     ]
     listed = "; ".join(
-        f"{kind}, {counted(own.sum(), 'article')} ({own.mean():.1%})" for kind, own in marks.items()
+        f"{kind}, {counted(own.sum(), 'article')} ({percent(own.mean())})" for kind, own in marks.items()
     )
     return Finding(
         graded(marks.any(axis=1).mean(), warning=0.01),

@@ -9,6 +9,7 @@ from scipy.stats import ks_2samp
 from lightning_unreliable.audit.checks.site_leak import LEAST_POINTS
 from lightning_unreliable.audit.evidence import Evidence
 from lightning_unreliable.audit.finding import Finding, graded
+from lightning_unreliable.audit.scores import WITHIN_NOISE
 from lightning_unreliable.errors import InputError
 from lightning_unreliable.grid import FOLDED
 
@@ -55,6 +56,8 @@ def _shortcut(evidence: Evidence, clue: str, remedy: str, command: str | None, e
         numbers["unseen_sites"] = site.accuracy.mean
         summary += f", and {site} on unseen sites"
     summary += f"; chance is {random.chance:.0%}."
+    if random.is_doubtful:
+        return Finding("info", f"{summary} {WITHIN_NOISE}", remedy, command, numbers, examples)
     if (excess := random.above_chance) < LEAST_POINTS:
         return Finding("passed", summary, numbers=numbers)
     return Finding(

@@ -3,7 +3,7 @@
 from lightning_unreliable.analysis import difference_over_seeds
 from lightning_unreliable.audit.evidence import Evidence
 from lightning_unreliable.audit.finding import MOST_EXAMPLES, Finding, graded
-from lightning_unreliable.audit.scores import BALANCED, PROBE_NAMES
+from lightning_unreliable.audit.scores import BALANCED, PROBE_NAMES, WITHIN_NOISE
 from lightning_unreliable.errors import InputError
 from lightning_unreliable.grid import FOLDED
 from lightning_unreliable.probes.identity import identify_sites
@@ -35,7 +35,7 @@ def site_gap(evidence: Evidence) -> Finding:
     if gap.mean < LEAST_POINTS:
         return Finding("passed", summary, numbers=numbers)
     if not gap.clear:
-        summary += " That is within the noise of so few sites and articles."
+        summary += f" {WITHIN_NOISE}"
     return Finding(
         graded(gap.mean, LEAST_POINTS, CRITICAL_POINTS) if gap.clear else "info",
         summary,
@@ -51,6 +51,14 @@ def random_label(evidence: Evidence) -> Finding:
     summary = (
         f"With the labels shuffled between sites, TF-IDF scores {result}; chance is {result.chance:.0%}."
     )
+    if result.is_doubtful:
+        return Finding(
+            "info",
+            f"{summary} {WITHIN_NOISE}",
+            "Hold sites out to be safe.",
+            evidence.site_split_command,
+            numbers,
+        )
     if (excess := result.above_chance) < LEAST_POINTS:
         return Finding("passed", summary, numbers=numbers)
     return Finding(
