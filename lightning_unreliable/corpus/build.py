@@ -20,6 +20,8 @@ from lightning_unreliable.corpus.cells import count, map_distinct, whole, with_c
 from lightning_unreliable.corpus.context import Reading
 from lightning_unreliable.corpus.dates import parse_dates
 from lightning_unreliable.corpus.files import File
+from lightning_unreliable.corpus.hosts import PLATFORMS
+from lightning_unreliable.corpus.outlets import is_unrelated
 from lightning_unreliable.corpus.rows import PENDING, Rows
 from lightning_unreliable.corpus.sources import Plan
 from lightning_unreliable.errors import InputError, option
@@ -105,11 +107,18 @@ def _write_text(name: str, reader: Rows, spool: Path) -> pa.Table:
 def _settle(facts: pa.Table, reader: Rows) -> tuple[pa.Table, dict[str, Any]]:
     """Decide what depends on all rows. Returns them, and what the `Corpus` is told besides."""
     reading, plan = reader.reading, reader.plan
-    domains = _most_common_domains(facts) | plan.domains
+    usual = _most_common_domains(facts)
+    domains = {site: domain for site, (domain, _) in usual.items()} | plan.domains
     unlabelled: list[str] = []
     if reader.site_labels is not None:
         pending = pc.equal(facts["reason"], PENDING).fill_null(False)
-        label, reason = reader.labels_of_sites(whole(facts["site"]), domains)
+        # A site that reprints on a platform, or links all over the web, does not take its host's rating.
+        own = {
+            site: domain
+            for site, (domain, share) in usual.items()
+            if (share > 0.5 and domain not in PLATFORMS) or not is_unrelated(site, domain)
+        } | plan.domains
+        label, reason = reader.labels_of_sites(whole(facts["site"]), own)
         facts = with_columns(
             facts,
             label=pc.if_else(pending, label, facts["label"]),
@@ -117,7 +126,7 @@ def _settle(facts: pa.Table, reader: Rows) -> tuple[pa.Table, dict[str, Any]]:
         )
         sizes = count(facts["site"].filter(facts["label"].is_null()).drop_null())
         unlabelled = sorted(sizes, key=lambda site: (-sizes[site], site))
-        reading.notes += reader.site_labels.notes(unlabelled, domains)
+        reading.notes += reader.site_labels.notes(unlabelled, own)
     reading.notes += reader.labeller.notes()
     facts = _join_false_and_fake(facts, reading)
 
@@ -168,17 +177,17 @@ def _left_out(facts: pa.Table) -> dict[str, dict[str, int]]:
     return {reason: count(labels.filter(pc.equal(reasons, reason))) for reason in sorted(count(reasons))}
 
 
-def _most_common_domains(facts: pa.Table) -> dict[str, str]:
-    pairs = (
-        facts.select(["site", "domain"])
-        .drop_null()
-        .group_by(["site", "domain"])
-        .aggregate([([], "count_all")])
-    )
+def _most_common_domains(facts: pa.Table) -> dict[str, tuple[str, float]]:
+    """Each site's most common domain, and its share of the site's links."""
+    links = facts.select(["site", "domain"]).drop_null()
+    pairs, totals = links.group_by(["site", "domain"]).aggregate([([], "count_all")]), count(links["site"])
     rarest_first = pairs.sort_by(
         [("site", "ascending"), ("count_all", "ascending"), ("domain", "descending")]
     )
-    return dict(zip(rarest_first["site"].to_pylist(), rarest_first["domain"].to_pylist(), strict=True))
+    return {
+        row["site"]: (row["domain"], row["count_all"] / totals[row["site"]])
+        for row in rarest_first.to_pylist()
+    }
 
 
 def _join_false_and_fake(facts: pa.Table, reading: Reading) -> pa.Table:

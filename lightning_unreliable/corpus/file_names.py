@@ -1,7 +1,7 @@
 """What the names of files and folders say about the labels and parts of their articles."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from itertools import takewhile
 from pathlib import PurePosixPath
 
@@ -27,6 +27,7 @@ _QUALIFIERS = {
     "less",
     "low",
 }
+_FILLERS = {"articles", "data", "news", "set", "sites", "sources"}
 _UNLABELLED = {"test", "testing", "unlabeled", "unlabelled"}
 _NO_CLASS = {*PART_NAMES, *_UNLABELLED, "all", "combined", "data", "extra", "full", "raw"}
 
@@ -73,6 +74,23 @@ def labels_by_name(names: Sequence[str]) -> list[str | None]:
     ]
 
 
+def by_folder_first(
+    names: Sequence[str], read: Callable[[Sequence[str]], list[str | None]]
+) -> list[str | None]:
+    """Labels or parts for files that hold one article each, and so are often named after its headline.
+
+    Their own names count only if the folders tell nothing, and most of the names do.
+
+    >>> by_folder_first(["a/Train derails.txt", "b/A test.txt", "b/1.txt", "b/2.txt"], parts_by_name)
+    [None, None, None, None]
+    """
+    by_folder = read([f"{name.rpartition('/')[0]}/1" for name in names])
+    if len(set(by_folder) - {None}) > 1:
+        return by_folder
+    by_name = read(names)
+    return by_name if 2 * by_name.count(None) < len(names) else by_folder
+
+
 def may_lack_labels(names: Sequence[str]) -> list[bool]:
     """Whether each file is named as a test set, beside one that is not."""
     named = [
@@ -102,8 +120,11 @@ def _label(path: list[str]) -> str | None:
 
 
 def _nearest(path: list[str], vocabulary: Collection[str]) -> tuple[list[str], str | None]:
-    """The words of the last name in `path` that has exactly one word of `vocabulary`, and that word."""
-    for words in map(words_of, reversed(path)):
-        if len(found := {word for word in words if word in vocabulary}) == 1:
-            return words, found.pop()
-    return [], None
+    """The words of the last name in `path` that has exactly one word of `vocabulary`, and that word.
+
+    A name that says little else comes first: fake/true_pundit.csv is a site of the class fake.
+    """
+    names = [words_of(PurePosixPath(path[-1]).stem), *map(words_of, reversed(path[:-1]))]
+    found = [(words, own.pop()) for words in names if len(own := set(words).intersection(vocabulary)) == 1]
+    plain = [(words, word) for words, word in found if set(words) <= {word, *_QUALIFIERS, *_FILLERS}]
+    return (plain + found)[0] if found else ([], None)

@@ -6,8 +6,8 @@ def _hosts(text: str) -> frozenset[str]:
 
 
 SHARED_HOSTS = _hosts("""
-    go.com livejournal.com medium.com over-blog.com substack.com tumblr.com typepad.com weebly.com
-    wordpress.com
+    beehiiv.com ghost.io go.com home.blog livejournal.com medium.com news.blog over-blog.com substack.com
+    tumblr.com typepad.com weebly.com wordpress.com
 """)
 """Each subdomain is a site, though the public suffix list does not say so: abcnews.go.com is not go.com."""
 

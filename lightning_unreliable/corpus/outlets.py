@@ -108,6 +108,12 @@ def outlet_notes(
     present = {_plain(name) for pair in pairs for name in pair if name}
     if absent := [str(name) for name in choices or {} if _plain(name) not in present]:
         notes.append(f"named in {option('outlets')}, but not in the corpus: {some(absent)}")
+    members = _by_site(outlets)
+    grouped = {_plain(name) for pair in pairs if pair[0] in members for name in pair if name}
+    if lone := [
+        str(name) for name, to in (choices or {}).items() if to and _plain(name) in present - grouped
+    ]:
+        notes.append(f"named in {option('outlets')}, but joined to no other site: {some(lone)}")
     return notes
 
 
@@ -161,8 +167,12 @@ def _clues(pairs: set[tuple[str, str | None]], choices: Choices) -> Iterator[tup
         domain = _domain(site, usual)
         if domain is None or domain in parted:
             continue
+        if (end := joined.get(domain, domain)) in ends:
+            yield site, (_CHOSEN, end)
         # A platform is evidence only for the site that is the platform itself.
-        if domain == plain or not (domain in PLATFORMS or (domain in crowded and _unrelated(plain, domain))):
+        if domain == plain or not (
+            domain in PLATFORMS or (domain in crowded and is_unrelated(plain, domain))
+        ):
             domain = OWN_SHORT_DOMAINS.get(domain, domain)
             yield site, (_DOMAIN, domain)
             if stem := stem_of(domain):
@@ -186,12 +196,13 @@ def _join_chains(steps: dict[str, str]) -> dict[str, str]:
 def _crowded(pairs: set[tuple[str, str | None]]) -> set[str]:
     names = defaultdict(set)
     for site, usual in pairs:
-        if (domain := _domain(site, usual)) and _unrelated(_plain(site), domain):
+        if (domain := _domain(site, usual)) and is_unrelated(_plain(site), domain):
             names[domain].add(_plain(site))
     return {domain for domain, unrelated in names.items() if len(unrelated) > MOST_NAMES}
 
 
-def _unrelated(site: str, domain: str) -> bool:
+def is_unrelated(site: str, domain: str) -> bool:
+    """Whether a site's name does not spell the domain."""
     return _without_the(fold_name(stem_of(domain) or domain)) not in fold_name(site)
 
 

@@ -182,6 +182,11 @@ def _found(name: str, paths: list[str], files: list[File], beside: list[File], i
         listed = [file for file in cards.listed(files, reading) if file.path not in labels]
         plan = Plan(archives.unpack(listed, reading), label_files=beside)
         layouts.add_sources(plan, reading)
+        if not plan.sources and labels & {file.path for file in files}:
+            raise InputError(
+                f"{some(paths)} holds no articles outside the file of {option('site_labels')}. If both are in one "
+                "workbook or database, save the sites' labels as a file of their own."
+            )
         if not plan.sources:
             raise InputError(
                 f"{some(paths)} holds no table of articles. Give files of {formats.SUPPORTED}, "

@@ -25,7 +25,7 @@ from lightning_unreliable.corpus.files import File
 from lightning_unreliable.corpus.labels import UNLABELLED_FILE, Labeller, Outcome, outcomes
 from lightning_unreliable.corpus.layouts import nela
 from lightning_unreliable.corpus.site_labels import SiteLabels
-from lightning_unreliable.corpus.sites import domains_of, site_namer
+from lightning_unreliable.corpus.sites import domains_of, section_aliases, site_namer
 from lightning_unreliable.corpus.sources import Plan, Source
 from lightning_unreliable.errors import InputError, option
 
@@ -47,6 +47,7 @@ class Rows:
         self.labeller = Labeller(reading.options.label_map)
         self.site_labels: SiteLabels | None = None
         self.site_of = site_namer(reading.options.site_aliases)
+        self.aliased_in_part = pa.array(list(section_aliases(reading.options.site_aliases)), pa.string())
 
     def __iter__(self) -> Iterator[tuple[int, pa.Table]]:
         """Each batch, after the number of its source."""
@@ -87,7 +88,8 @@ class Rows:
         is_url = pc.and_(pc.equal(column("site"), column("url")), domain.is_valid())
         site = map_distinct(pc.if_else(is_url, "", column("site")), self.site_of)
         if "site" in cells:  # a cell that is blank, or names only an archive or shortener, yields to the URL
-            site = pc.coalesce(site, map_distinct(domain, self.site_of))
+            links = pc.if_else(pc.is_in(domain, self.aliased_in_part), column("url"), domain)
+            site = pc.coalesce(site, map_distinct(links, self.site_of))
         if choice.left_out:
             label, reason = constant(None, rows), constant(UNLABELLED_FILE, rows)
         elif not choice.by_site:

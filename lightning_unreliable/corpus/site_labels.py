@@ -6,8 +6,6 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from typing import NamedTuple
-from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -20,6 +18,7 @@ from lightning_unreliable.corpus.files import File
 from lightning_unreliable.corpus.labels import MISSING, NO_LABEL, Labeller, Outcome, fold_label, outcomes
 from lightning_unreliable.corpus.layouts import nela
 from lightning_unreliable.corpus.options import ReadOptions
+from lightning_unreliable.corpus.sections import Section, narrowest
 from lightning_unreliable.corpus.sites import domain_of, fold_name
 from lightning_unreliable.errors import InputError, option
 from lightning_unreliable.terminal import some
@@ -34,28 +33,6 @@ MOST_NUMBERED_CLASSES = 10
 
 _SCORE = re.compile(r"([-+]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[-+]?\d+)?) ?%?")
 _CUTS = f"{option('site_labels_cuts')}, as in '{{unreliable: 0, reliable: 0.6}}'"
-# Subdomains and paths that are still the whole site.
-_WHOLE_SITE = re.compile(r"^(?:(?:www\d?|m|mobile|amp)\.)+|/(?:home|(?:index|default)\.\w+)?/*$")
-
-
-class Section(NamedTuple):
-    """A subdomain and a path within a site. Both are empty for the whole site."""
-
-    subdomain: str
-    path: str
-
-    @classmethod
-    def of(cls, url: str, domain: str) -> Section:
-        """Where `url` lies within `domain`, also if it is wrapped in another link."""
-        before, found, path = unquote(url[:2048]).lower().partition(domain)
-        subdomain = re.split(r"[^\w.-]", before)[-1]
-        path = re.split("[?#]", path)[0] if path.startswith("/") else ""
-        return cls(*(_WHOLE_SITE.sub("", piece) if found else "" for piece in (subdomain, path)))
-
-    def holds(self, other: Section) -> bool:
-        return f".{other.subdomain}".endswith(f".{self.subdomain}") and f"{other.path}/".startswith(
-            f"{self.path}/"
-        )
 
 
 class SiteLabels:
@@ -115,12 +92,8 @@ class SiteLabels:
 
     def _of_link(self, url: str) -> Outcome:
         domain = domain_of(url) or ""
-        sections, own = self.sections.get(domain, {}), Section.of(url, domain or url)
-        holding = [section for section in sections if section.holds(own)]
-        narrowest = max(
-            holding, key=lambda section: (len(section.path), len(section.subdomain)), default=None
-        )
-        return _only(sections[narrowest]) if narrowest else Outcome(None)
+        sections = self.sections.get(domain, {})
+        return _only(sections[section]) if (section := narrowest(sections, url, domain)) else Outcome(None)
 
     def __call__(self, site: str, domains: Mapping[str, str]) -> Outcome:
         return _only(self._listed(site, domains))
@@ -140,7 +113,7 @@ class SiteLabels:
                 f"sites without a label: {some(shown, LISTED_SITES)}. --data.site_aliases joins another spelling"
             )
         in_part = (
-            f"{section.subdomain}{domain}{section.path}"
+            section.link(domain)
             for domain in (domains.get(site, site) for site in unlisted)
             for section in self.sections.get(domain, ())
         )
@@ -154,8 +127,14 @@ class SiteLabels:
         return lines
 
     def _with_suggestion(self, site: str) -> str:
-        stems = {listed.partition(".")[0]: listed for listed in sorted(self.outcomes)}
-        near = difflib.get_close_matches(site.partition(".")[0], stems, n=1, cutoff=0.85)
+        # Domains that are spelled alike, such as theonion.com and theunion.com, are strangers.
+        stem = site.partition(".")[0]
+        stems = {
+            listed.partition(".")[0]: listed
+            for listed in sorted(self.outcomes)
+            if "." not in site or "." not in listed or listed.startswith(f"{stem}.")
+        }
+        near = difflib.get_close_matches(stem, stems, n=1, cutoff=0.85)
         return f"{site} (near {stems[near[0]]})" if near else site
 
 

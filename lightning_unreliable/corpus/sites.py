@@ -13,20 +13,24 @@ import pyarrow.compute as pc
 from lightning_unreliable.corpus.cells import map_distinct
 from lightning_unreliable.corpus.hosts import HIDING_HOSTS, SHARED_HOSTS, WRAPPERS
 from lightning_unreliable.corpus.labels import MISSING
+from lightning_unreliable.corpus.sections import Section, narrowest
 from lightning_unreliable.errors import InputError, option
 
 if TYPE_CHECKING:
     from tldextract import TLDExtract
 
 # What people write where there is no site. Pooling these would make one site of many.
-_PLACEHOLDERS = {"", "na", "nan", "none", "null", "unknown", "internetarchive", "waybackmachine"}
+_PLACEHOLDERS = {"", "na", "nan", "none", "null", "unknown", "notavailable", "nourl", "nosource"}
+_PLACEHOLDERS |= {"internetarchive", "waybackmachine"}
 _MOST_WRAPPERS = 10
 
 _URL = re.compile(r"(?:[a-z]+:/+|//)?(?P<host>(?:[\w-]+\.)+[\w-]+)\.?(?::\d+)?(?P<rest>[/?#].*|$)", re.DOTALL)
+_RELATIVE_LINK = re.compile(r"/(?!r/\w+/?$)[^/]")  # but /r/news names a subreddit
 _WRAPPER = re.compile("|".join(rf"(?:[\w-]+\.)*(?:{host})/(?:{path})" for host, path in WRAPPERS.items()))
 _INNER_HOST = re.compile(r"(?<=[/=:?])(?:[\w-]+\.)+[\w-]+")
-_PATH_MATTERS = "(?i)" + "|".join([*WRAPPERS, r"medium\.com"])
+_PATH_MATTERS = "(?i)" + "|".join([*WRAPPERS, r"medium\.com", r"open\.substack\.com"])
 _LOCAL_BLOGSPOT = re.compile(r"\.blogspot(?:\.com?)?\.[a-z]{2}$")
+_SUBSTACK_SHARE = re.compile(r"/pub/([\w-]+)")
 _LATIN_ACCENTS = re.compile("(?<=[a-z])[\u0300-\u036f]+")
 
 
@@ -37,9 +41,9 @@ def site_of(value: str) -> str | None:
     >>> site_of("https://money.cnn.com/story"), site_of("Chicago Sun-Times"), site_of("n/a")
     ('cnn.com', 'chicagosuntimes', None)
     """
-    if "://" in value or _parse(value):
+    if "://" in value or _RELATIVE_LINK.match(value) or _parse(value):
         return domain_of(value)
-    site = fold_name(value)
+    site = fold_name(re.sub(r"^(\d+)\.0$", r"\1", value))  # pandas writes numbers so once one is missing
     return None if site in _PLACEHOLDERS else site
 
 
@@ -65,6 +69,8 @@ def domain_of(url: str) -> str | None:
                 (rest[inner.start() :] for inner in _INNER_HOST.finditer(rest) if _parse(inner[0])), ""
             )
             url = url.partition("&")[0]
+        elif host == "open.substack.com" and (shared := _SUBSTACK_SHARE.match(rest)):
+            return f"{shared[1]}.substack.com"
         elif host in HIDING_HOSTS or domain in HIDING_HOSTS:
             return None
         else:
@@ -145,13 +151,28 @@ def _extractor() -> "TLDExtract":
     )
 
 
+def section_aliases(aliases: Mapping[str, str] | None) -> dict[str, dict[Section, str]]:
+    """For each domain, the aliases that name only a section of it."""
+    found: dict[str, dict[Section, str]] = {}
+    for alias in aliases or {}:
+        if (domain := domain_of(str(alias))) and any(section := Section.of(str(alias), domain)):
+            found.setdefault(domain, {})[section] = alias
+    return found
+
+
 def site_namer(aliases: Mapping[str, str] | None) -> Callable[[str], str | None]:
     """A function from a cell to its site, which follows `aliases` to the end of their chain.
 
     >>> site_namer({"nyt": "NY Times", "NY Times": "nytimes.com"})("NYT")
     'nytimes.com'
+    >>> list(map(site_namer({"blogs.quill.com": "Ink"}), ["blogs.quill.com/a", "quill.com/b"]))
+    ['ink', 'quill.com']
     """
-    step = {site_of(str(alias)): site_of(str(site)) for alias, site in (aliases or {}).items()}
+    aliases, sections = aliases or {}, section_aliases(aliases)
+    partial = {alias for own in sections.values() for alias in own.values()}
+    step = {
+        site_of(str(alias)): site_of(str(site)) for alias, site in aliases.items() if alias not in partial
+    }
     step = {alias: site for alias, site in step.items() if alias and alias != site}
     ends = dict(step)
     for _ in step:
@@ -163,6 +184,8 @@ def site_namer(aliases: Mapping[str, str] | None) -> Callable[[str], str | None]
 
     def name(cell: str) -> str | None:
         site = None if re.fullmatch(MISSING, cell) else site_of(cell)
+        if site and site in sections and (section := narrowest(sections[site], cell, site)):
+            site = site_of(str(aliases[sections[site][section]]))
         return ends.get(site, site)
 
     return name

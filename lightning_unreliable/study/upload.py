@@ -102,6 +102,7 @@ def save_dashboard(plan: StudyPlan, entity: str | None = None, project: str | No
             "The dashboard is saved on W&B's server. Run wandb login, unset WANDB_MODE, and try again."
         )
     import wandb
+
     from lightning_unreliable.report.dashboard import build_dashboard
 
     state = _state(plan)

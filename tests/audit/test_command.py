@@ -7,13 +7,13 @@ import sys
 
 import pyarrow as pa
 import pytest
+import wandb
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import balanced_accuracy_score
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from sklearn.pipeline import make_pipeline
 
-import wandb
 from lightning_unreliable.audit import AuditOptions, audit_corpus
 from lightning_unreliable.cli import main
 from lightning_unreliable.corpus import read_corpus

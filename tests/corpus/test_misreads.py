@@ -166,3 +166,105 @@ def test_a_column_that_may_hold_dates_is_offered(save):
     path = save("news.csv", "title,seendate,label\nx,20250101T170000Z,a\n")
     assert "--data.columns.date can name one: seendate" in read_corpus(path).summary()
     assert str(values(read_corpus(path, {"date": "seendate"}), "date")[0]) == "2025-01-01"
+
+
+def test_a_class_folder_outranks_the_words_of_a_headline(save, tmp_path):
+    headlines = {
+        "Fake news": ["Shocking but true", "Covid test has a microchip"],
+        "Real news": ["Facebook fights fake news", "Train derails"],
+    }
+    for folder, own in headlines.items():
+        for headline in own:
+            save(f"{folder}/{headline}.txt", folder)
+    corpus = read_corpus(tmp_path)
+    assert values(corpus, "label") == [body[:4].lower() for body in values(corpus, "body")]
+    assert "part" not in corpus.table.column_names
+
+
+def test_a_class_folder_outranks_the_name_of_a_site(save, tmp_path):
+    for name in ("unreliable/true_pundit", "unreliable/quill", "reliable/RealClearPolitics"):
+        save(f"{name}.csv", f"title\n{name}\n")
+    corpus = read_corpus(tmp_path)
+    assert values(corpus, "label") == [title.split("/")[0] for title in values(corpus, "title")]
+
+
+def test_a_site_with_headline_in_its_name_keeps_its_bodies(save, tmp_path):
+    for folder in ("fake/Daily Headlines", "fake/Quill", "real/Alder"):
+        save(f"{folder}/1.txt", folder)
+    assert set(values(read_corpus(tmp_path), "title")) == {""}
+
+
+def labelled_sites(save, articles, ratings, **options):
+    ratings = save("ratings.csv", "site,label\n" + "".join(f"{row}\n" for row in ratings))
+    path = save(
+        "news.csv", pd.DataFrame(articles).assign(title=lambda frame: frame.index).to_csv(index=False)
+    )
+    corpus = read_corpus(path, site_labels=ratings, **options)
+    return list(zip(values(corpus, "site"), values(corpus, "label"), strict=True))
+
+
+def test_a_site_takes_no_rating_from_a_platform_or_from_a_few_of_its_links(save):
+    links = {"Moon Hoax": "msn", "MSN News": "msn", "NYT": "nytimes"}
+    articles = [{"source": name, "url": f"https://{host}.com/a"} for name, host in links.items()]
+    articles += [
+        {"source": "Digest", "url": f"https://{host}.com/b"}
+        for host in ("nytimes", "nytimes", "x1", "x2", "x3")
+    ]
+    found = labelled_sites(save, articles, ["msn.com,good", "nytimes.com,fine"])
+    assert found == [("msnnews", "good"), ("nyt", "fine")]
+
+
+def test_site_numbers_that_pandas_wrote_as_floats_keep_their_ratings(save):
+    assert labelled_sites(save, {"source": [1, 10, None]}, ["1,good", "10,bad"]) == [
+        ("1", "good"),
+        ("10", "bad"),
+    ]
+
+
+def test_an_alias_of_a_section_renames_only_the_links_within_it(save):
+    links = ["https://www.quill.com/a", "https://blogs.quill.com/b", "https://facebook.com/alder/1"]
+    aliases = {"blogs.quill.com": "Ink", "facebook.com/alder": "alder.com", "facebook.com/elm": "elm.com"}
+    ratings = ["quill.com,good", "Ink,bad", "alder.com,bad", "elm.com,good"]
+    expected = [("quill.com", "good"), ("ink", "bad"), ("alder.com", "bad")]
+    for articles in ({"url": links}, {"url": links, "source": ""}):
+        assert labelled_sites(save, articles, ratings, site_aliases=aliases) == expected
+
+
+def test_a_rating_of_a_query_labels_only_the_links_that_have_it(save):
+    links = [f"https://quill.com/{rest}" for rest in ("?p=1&cat=7", "?cat=70", "news")]
+    found = labelled_sites(save, {"url": links}, ["quill.com/?cat=7,satire", "quill.com/?utm_source=x,good"])
+    assert [label for _, label in found] == ["satire", "good", "good"]
+
+
+@pytest.mark.parametrize(
+    ("link", "site"),
+    [
+        ("https://open.substack.com/pub/ann/p/x", "ann.substack.com"),
+        ("https://ann.ghost.io/x", "ann.ghost.io"),
+        ("/news/story", None),
+        ("not available", None),
+    ],
+)
+def test_a_link_makes_no_false_site(save, link, site):
+    corpus = read_corpus(save("news.csv", f"title,url,label\na,{link},x\nb,https://quill.com/1,y\n"))
+    assert values(corpus, "site") == [site, "quill.com"]
+
+
+def test_outlets_can_be_joined_by_the_domains_of_named_sites(save):
+    rows = "title,source,url,label\na,Fox 8,fox8.com,x\nb,WGN,wgntv.com,y\nc,Elm,elm.com,y\n"
+    corpus = read_corpus(
+        save("news.csv", rows), outlets={"fox8.com": "Nexstar", "wgntv.com": "Nexstar", "Elm": "Oak"}
+    )
+    assert corpus.outlets["fox8"] == corpus.outlets["wgn"] != corpus.outlets["elm"]
+    assert "joined to no other site: Elm" in corpus.summary()
+
+
+@pytest.mark.parametrize("first", ["2019", "2019/newsdata"])
+def test_each_year_of_nela_has_the_labels_beside_its_own_path(save, tmp_path, first):
+    for year, labels in {2019: "aggregated_label\nalder,2", 2020: "label\nelm,1"}.items():
+        site = labels.split()[1].split(",")[0]
+        article = {"source": site, "title": site, "content": "Text", "published_utc": 1_600_000_000}
+        save(f"{year}/newsdata/{site}.json", json.dumps([article]))
+        save(f"{year}/labels.csv", f"source,{labels}\n")
+    corpus = read_corpus([tmp_path / first, tmp_path / "2020/newsdata"])
+    assert values(corpus, "label") == ["unreliable", "unreliable"]

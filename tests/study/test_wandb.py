@@ -3,8 +3,8 @@
 import json
 
 import pytest
-
 import wandb
+
 from lightning_unreliable.cli import main
 from lightning_unreliable.study import Results
 from tests.offline_wandb import offline_runs

@@ -45,7 +45,11 @@ def claim(plan: Plan, wanted: formats.Wanted, reading: Reading) -> None:
             )
         return
     if tables:
-        reading.note("read the crawled articles, not the CSV files, which list the same ones without bodies")
+        listed = sum(len(table) for file in tables for table in formats.read_file(file, wanted, reading))
+        reading.note(
+            f"read the crawled articles, not the CSV files, which list {listed:,} without bodies. "
+            "To read those instead, give only the CSV files"
+        )
     folders = {match["folder"]: match for match in matches.values()}
     contents = {match["folder"]: file for file, match in matches.items() if match["rest"] == CONTENT}
     if dead := len(folders) - len(contents):

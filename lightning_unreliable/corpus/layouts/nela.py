@@ -46,16 +46,21 @@ def claim(plan: Plan, wanted: formats.Wanted, reading: Reading) -> None:
     candidates = [file for file in plan.files if _LABEL_FILE.search(file.basename)]
     if labels := [file for file in candidates if not _has_text(file, wanted, reading)]:
         plan.take(labels)
-        plan.label_files = labels
+        # With a path for each year, another year's table can lie beside its path.
+        several = len({Path(file.path).parent for file in plan.label_files}) > 1
+        inside = {Path(file.path).absolute() for file in labels}
+        plan.label_files = labels + [
+            file for file in plan.label_files if several and Path(file.path) not in inside
+        ]
 
 
 def labels_beside(paths: Sequence[str]) -> list[File]:
     """The download keeps labels.csv next to the folder or database of articles, which users also point at."""
-    shared = Path(os.path.commonpath([Path(path).expanduser().absolute() for path in paths]))
-    for folder in (shared, shared.parent, *[shared.parent.parent] * (shared.parent.name == "newsdata")):
-        if found := sorted(folder.glob("*labels*.csv")):
-            return [File(str(path), path.as_posix()) for path in found]
-    return []
+    found: dict[Path, None] = {}
+    for given in (Path(path).expanduser().absolute() for path in paths):
+        folders = given, given.parent, *[given.parent.parent] * (given.parent.name == "newsdata")
+        found |= dict.fromkeys(next(filter(None, (sorted(own.glob("*labels*.csv")) for own in folders)), []))
+    return [File(str(path), path.as_posix()) for path in found]
 
 
 def own_labels(plan: Plan, where: str) -> list[File]:

@@ -13,6 +13,7 @@ from lightning_unreliable.corpus.context import BATCH_ROWS, Reading
 from lightning_unreliable.corpus.file_names import (
     LABEL_WORDS,
     PART_NAMES,
+    by_folder_first,
     labels_by_name,
     may_lack_labels,
     own_paths,
@@ -63,8 +64,9 @@ def claim(plan: Plan, wanted: formats.Wanted, reading: Reading) -> None:
     articles = _with_twins(files)
     names = [next(iter(article.values())).name for article in articles]
     groups = defaultdict(list)
+    labels, parts = (by_folder_first(names, read) for read in (labels_by_name, parts_by_name))
     for article, name, label, part, may_lack in zip(
-        articles, names, labels_by_name(names), parts_by_name(names), may_lack_labels(names), strict=True
+        articles, names, labels, parts, may_lack_labels(names), strict=True
     ):
         groups[name.rpartition("/")[0], label, part, may_lack].append(article)
     for (folder, label, part, may_lack), group in groups.items():
@@ -73,12 +75,20 @@ def claim(plan: Plan, wanted: formats.Wanted, reading: Reading) -> None:
 
 def _with_twins(files: Sequence[File]) -> list[Article]:
     """Each body with its title and metadata. A title that has no body is an article too."""
-    kinds: dict[str, list[tuple[tuple[str, ...], File]]] = {kind: [] for kind in ("body", *_TWINS)}
+    found = []
     for file, path in zip(files, own_paths([file.name for file in files]), strict=True):
         folder_words = {word for folder in path[:-1] for word in words_of(folder)}
         kind = next((kind for kind, words in _TWINS.items() if words & folder_words), "body")
         pieces = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\W_A-Za-z]+", "/".join(path))
-        kinds[kind].append((tuple(p for p in map(str.lower, pieces) if p not in _NAMING_NO_ARTICLE), file))
+        key = tuple(p for p in map(str.lower, pieces) if p not in _NAMING_NO_ARTICLE)
+        found.append((kind, key, file, tuple(path[:-1])))
+    bodies = {key for kind, key, _, _ in found if kind == "body"}
+    twins = {
+        folders for _, key, _, folders in found if key in bodies or not bodies or _names_no_site(folders)
+    }
+    kinds: dict[str, list[tuple[tuple[str, ...], File]]] = {kind: [] for kind in ("body", *_TWINS)}
+    for kind, key, file, folders in found:
+        kinds[kind if folders in twins else "body"].append((key, file))
     articles: dict[tuple[str, ...], list[Article]] = defaultdict(list)
     for kind, members in kinds.items():
         for key, file in members:
@@ -87,6 +97,12 @@ def _with_twins(files: Sequence[File]) -> list[Article]:
             else:
                 articles[key].append({kind: file})
     return [article for group in articles.values() for article in group]
+
+
+def _names_no_site(folders: Sequence[str]) -> bool:
+    """Fake_titles holds titles even without bodies. Daily Headlines is the name of a site."""
+    usual = {*_NAMING_NO_ARTICLE, *LABEL_WORDS, *PART_NAMES}
+    return any(words <= usual and words & _NAMING_NO_ARTICLE for words in map(set, map(words_of, folders)))
 
 
 def _tables(articles: Sequence[Article], reading: Reading) -> Iterator[pa.Table]:
