@@ -19,6 +19,10 @@ def printable(text: str) -> str:
     return _CONTROLS.sub(lambda match: ascii(match.group())[1:-1], text)
 
 
+def one_line(text: str) -> str:
+    return printable(" ".join(text.split()))
+
+
 def short_path(path: Path | str) -> str:
     """Relative to the working folder if it lies inside, and otherwise absolute."""
     whole = Path(path).absolute()

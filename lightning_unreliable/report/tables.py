@@ -2,33 +2,19 @@
 
 import re
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import batched, zip_longest
+from itertools import zip_longest
 
 from lightning_unreliable.analysis import ROUGH_BELOW_SITES, Estimate
-from lightning_unreliable.terminal import aligned, printable
+from lightning_unreliable.report import latex
+from lightning_unreliable.terminal import aligned, one_line
 
 TERMINAL_WIDTH = 100
 _HEADING_WIDTH = 20
-# In characters and lines of small type, on a page of 16 by 24 cm.
-_LATEX_WIDTH, _LATEX_GAP, _LATEX_HEADING, _LATEX_LINES = 96, 2.6, 12, 48
 
 # An interval, such as [1.0, 2.5], is left as it is, unless it would be the text of a link.
 _MARKDOWN = re.compile(r"(\[-?[\d.]+, -?[\d.]+\](?![(\[:]))|[\\`*_\[\]<>|&~$#!@]")
-_LATEX = {
-    **{character: f"\\{character}" for character in "&%$#_{}"},
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    # After a line break these would be read as its options.
-    "[": "{[}",
-    "]": "{]}",
-    "*": "{*}",
-}
 
 
 @dataclass(frozen=True)
@@ -113,72 +99,12 @@ class Table:
 
     def latex(self) -> str:
         """Floats for `\\input`: one, or one for each page of a long table. They need the package booktabs."""
-        heading = [
-            textwrap.wrap(name, _LATEX_HEADING, break_long_words=False) or [""] for name in self.heading
+        rows = [
+            [cell if isinstance(cell, str) else (cell.text, cell.interval) for cell in row]
+            for row in self.rows
         ]
-        columns = self._latex_columns([max(map(len, lines)) for lines in heading])
-        names = [
-            _latex(lines[0])
-            if len(lines) == 1
-            else _stacked(map(_latex, lines), "l" if at < self.labels else "r")
-            for at, lines in enumerate(heading)
-        ]
-        has_intervals = any(isinstance(cell, Value) and cell.interval for row in self.rows for cell in row)
-        floats = []
-        for page, rows in enumerate(batched(self.rows, _LATEX_LINES // (1 + has_intervals), strict=False)):
-            words = f"{self.title} (Continued.)" if page else f"{self.title} {self.caption}"
-            floats += [
-                r"\begin{table*}",
-                r"\centering\small",
-                rf"\begin{{tabular}}{{{columns}}}",
-                r"\toprule",
-            ]
-            floats += [" & ".join(names) + r" \\", r"\midrule"]
-            floats += [" & ".join(map(_latex_cell, row)) + r" \\" for row in rows]
-            floats += [r"\bottomrule", r"\end{tabular}", rf"\caption{{{_latex(words)}}}"]
-            floats += [rf"\label{{tab:{self.name}}}"] * (not page) + [r"\end{table*}"]
-        return "\n".join([*floats, ""])
-
-    def _latex_columns(self, headings: Sequence[int]) -> str:
-        """Columns of words share the room that the numbers leave, and wrap if they need more."""
-        widths = [
-            max(
-                heading,
-                *(
-                    max(len(cell.text), 0.8 * len(cell.interval)) if isinstance(cell, Value) else len(cell)
-                    for cell in cells
-                ),
-            )
-            for heading, *cells in zip(headings, *self.rows, strict=True)
-        ]
-        room = _LATEX_WIDTH - _LATEX_GAP * len(widths) - sum(widths[self.labels :])
-        columns = ["l"] * self.labels + ["r"] * (len(widths) - self.labels)
-        for done, at in enumerate(sorted(range(self.labels), key=widths.__getitem__)):
-            share = max(room / (self.labels - done), _LATEX_HEADING)
-            if widths[at] > share:
-                columns[at] = rf"p{{{share / _LATEX_WIDTH:.2f}\textwidth}}"
-            room -= min(widths[at], share)
-        return "".join(columns)
-
-
-def _one_line(text: str) -> str:
-    return printable(" ".join(text.split()))
+        return latex.floats(self.name, self.title, self.caption, self.heading, rows, self.labels)
 
 
 def as_markdown(text: str) -> str:
-    return _MARKDOWN.sub(lambda match: match[1] or f"\\{match[0]}", _one_line(text))
-
-
-def _latex(text: str) -> str:
-    return _one_line(text).translate(str.maketrans(_LATEX))
-
-
-def _latex_cell(cell: str | Value) -> str:
-    if isinstance(cell, str):
-        return _latex(cell)
-    text, interval = (re.sub(r"-(?=\d)", "$-$", _latex(piece)) for piece in (cell.text, cell.interval))
-    return _stacked([text, rf"\scriptsize {interval}"], "r") if interval else text
-
-
-def _stacked(lines: Iterable[str], side: str) -> str:
-    return rf"\begin{{tabular}}[t]{{@{{}}{side}@{{}}}}" + r"\\".join(lines) + r"\end{tabular}"
+    return _MARKDOWN.sub(lambda match: match[1] or f"\\{match[0]}", one_line(text))
