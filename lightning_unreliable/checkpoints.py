@@ -42,7 +42,9 @@ def find_checkpoint(path: Path | str, name: str = BEST) -> Path:
             return candidate.absolute()
     raise InputError(
         f"{path} is neither a checkpoint nor the folder of a run with a {FOLDER}/{name}. "
-        "Give --ckpt_path the folder that fit printed. A run that stopped before its first checkpoint starts anew."
+        "Give --ckpt_path the folder that fit printed."
+        + " A run without that file cannot go on."
+        * (name == LAST)
     )
 
 

@@ -1,7 +1,7 @@
 """A run's scored parts and metrics.json, and the table that the commands print from it."""
 
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,7 @@ import pyarrow as pa
 from lightning_unreliable.analysis import ROUGH_BELOW_SITES, TrainingSites, accuracy_gap, score
 from lightning_unreliable.splits import leak_warning
 from lightning_unreliable.storage import VERSION_KEY, read_json, write_json, write_parquet
-from lightning_unreliable.terminal import aligned
+from lightning_unreliable.terminal import aligned, some
 
 FORMAT_VERSION = 1
 METRICS, PREDICTIONS, SITES = "metrics.json", "predictions.parquet", "sites.parquet"
@@ -28,8 +28,8 @@ _ROWS = {
     "mcc": "MCC",
     "calibration_error": "calibration error",
     "site_accuracy": "site vote",
-    "site_accuracy_5plus": "  with 5 articles or more",
     "site_majority_baseline": "  majority baseline",
+    "site_accuracy_5plus": "  with 5 articles or more",
     "worst_sites_accuracy": "worst fifth of sites",
 }
 # A row is left out where it only repeats another.
@@ -64,9 +64,9 @@ def read_metrics(folder: Path | str) -> dict[str, float]:
     return metrics
 
 
-def update_metrics(folder: Path, metrics: Mapping[str, float]) -> None:
-    """Replace the stored metrics of the parts that `metrics` has, and keep those of the others."""
-    parts = tuple({name.partition("/")[0] + "/" for name in metrics})
+def update_metrics(folder: Path, metrics: Mapping[str, float], without: Collection[str] = ()) -> None:
+    """Replace the stored metrics of the parts that `metrics` has. The others stay, unless they are in `without`."""
+    parts = tuple({name.partition("/")[0] + "/" for name in (*metrics, *without)})
     earlier = read_metrics(folder) if (folder / METRICS).exists() else {}
     kept = {name: value for name, value in earlier.items() if not name.startswith(parts)}
     write_json(folder / METRICS, {VERSION_KEY: FORMAT_VERSION, **kept, **metrics})
@@ -85,11 +85,28 @@ def metrics_table(metrics: Mapping[str, float], manifest: Mapping[str, Any] | No
     lines = [aligned(rows), ""]
     if manifest:
         lines += [textwrap.fill(warning, 100) for part in parts if (warning := leak_warning(manifest, part))]
-    if "seen/gap" in metrics:
-        lines.append(f"Gap between seen and unseen test sites: {_cell(metrics, 'seen/gap')} points.")
+        lines += [
+            f"Only {metrics[f'{part}/articles']:,} of the {size:,} {part} articles were scored."
+            for part in parts
+            if metrics[f"{part}/articles"] < (size := manifest["parts"][part]["articles"])
+        ]
+    # Only a model that always gives one answer has an interval of no width.
+    bounds = {
+        part: [metrics.get(f"{part}/balanced_accuracy_{end}") for end in ("low", "high")] for part in parts
+    }
+    if constant := [part for part, (low, high) in bounds.items() if low is not None and low == high]:
+        lines.append(
+            f"The model gave one class to every article of {some(constant)}, so it tells nothing apart there."
+        )
+    if "seen/balanced_gap" in metrics:
+        test = "the test part" if metrics.get("test/outlets_in_training") else "unseen test sites"
+        lines.append(
+            f"Gap in balanced accuracy between seen sites and {test}: {_cell(metrics, 'seen/balanced_gap')} points."
+        )
     rough = [part for part in parts if 0 < metrics.get(f"{part}/sites", 0) < ROUGH_BELOW_SITES]
     caveat = f"; rough for {' and '.join(rough)}, with under {ROUGH_BELOW_SITES} sites" if rough else ""
-    lines.append(f"Percent, with 95% intervals over outlets{caveat}.")
+    unit = "outlets" if any(metrics.get(f"{part}/sites") for part in parts) else "articles"
+    lines.append(f"Percent, with 95% intervals over {unit}{caveat}.")
     return "\n".join(lines)
 
 

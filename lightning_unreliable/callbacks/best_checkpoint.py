@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from pytorch_lightning import LightningModule, Trainer
 from pytorch_lightning.callbacks import ModelCheckpoint
+from pytorch_lightning.utilities import rank_zero_warn
 
 from lightning_unreliable.callbacks.evaluation import EvaluationCallback
 from lightning_unreliable.callbacks.folder import InRunFolder
@@ -94,6 +95,10 @@ class BestCheckpoint(InRunFolder, ModelCheckpoint):
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """Follow a run's folder that was moved. Lightning would forget the best score, and replace its weights."""
+        if self._resuming and not self._present and state_dict["best_model_score"] is not None:
+            rank_zero_warn(
+                f"{self._path} is missing, so the best weights are chosen among the epochs from here on."
+            )
         if not (self._resuming and self._present):
             return
         self.best_model_path = self._path

@@ -13,6 +13,3 @@ model:
 trainer:
   max_epochs: 3
   gradient_clip_val: 1.0
-# Val is not subsampled to equal classes here, so plain accuracy would favour the larger class.
-best:
-  monitor: val/balanced_accuracy

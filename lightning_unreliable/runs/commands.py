@@ -184,6 +184,8 @@ def _report(cli: RunCLI, notes: list[str]) -> list[str]:
     trained_on = ours and ours.trained_on and ours.trained_on.split
     if data.corpus.synthetic or (trained_on and trained_on.corpus["synthetic"]):
         lines.append("The demo corpus is synthetic: these results say nothing about real news.")
+    if "random_label" in (manifest and manifest["strategy"], trained_on and trained_on.strategy):
+        lines.append("This model learned labels that were shuffled between sites. Its classes mean nothing.")
     contents = ", ".join(sorted(f"{path.name}/" if path.is_dir() else path.name for path in folder.iterdir()))
     return [*lines, f"Files: {short_path(folder)} ({contents})"]
 

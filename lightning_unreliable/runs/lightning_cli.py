@@ -4,6 +4,7 @@ import json
 import re
 import sys
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 import yaml
@@ -40,10 +41,12 @@ from lightning_unreliable.runs.stored import (
     for_storing,
     inherited,
     require_restated,
+    require_resumable,
     require_same_model,
     require_same_run,
     require_same_training,
 )
+from lightning_unreliable.splits import keeps_classes_unequal
 from lightning_unreliable.storage import cache_root
 from lightning_unreliable.terminal import PROGRAM
 from lightning_unreliable.tracking import WandbOptions
@@ -147,19 +150,24 @@ class RunCLI(LightningCLI):
                 raise InputError(
                     f"{self.command} needs a trained model. Give --ckpt_path the folder that fit printed."
                 )
+            data = self.config.data
+            if keeps_classes_unequal(resolve_name(data.class_path).strategy, data.init_args.get("balance")):
+                parser.set_defaults(
+                    {"best.monitor": "val/balanced_accuracy"}
+                )  # plain accuracy favours the larger class
+                self.config = parser.parse_args(args)
             return
         self._start_from(path, parser, args)
 
     def _start_from(self, path: str, parser: LightningArgumentParser, args: list[str]) -> None:
         self.checkpoint_path = find_checkpoint(path, LAST if self.command == "fit" else BEST)
         self.checkpoint = read_checkpoint(self.checkpoint_path)
-        if self.command == "fit" and "optimizer_states" not in self.checkpoint:
-            raise InputError(f"{path} holds weights only. To resume, give --ckpt_path the run's {LAST}.")
         options, withheld = inherited(self.checkpoint, self.command)
         require_restated(withheld, self._dump(self.config), self._dump(parser.parse_args([])))
         first = ["--config", json.dumps(options)]
         stored, self.config = parser.parse_args(first), parser.parse_args(first + args)
         if self.command == "fit":
+            require_resumable(self.checkpoint_path, self.checkpoint, self.config.trainer.max_epochs)
             require_same_training(self._dump(stored), self._dump(self.config), withheld)
         elif "model" not in withheld:
             # A config file's model is the recipe that the run began from. A flag would be a wish to change it.

@@ -3,6 +3,7 @@
 import json
 import os
 import secrets
+import shutil
 from dataclasses import dataclass, field
 from typing import Any, cast
 
@@ -16,6 +17,7 @@ from lightning_unreliable.callbacks.folder import InRunFolder, run_folder
 from lightning_unreliable.checkpoints import SafeCheckpointIO
 from lightning_unreliable.datamodules.articles import ArticleDataModule
 from lightning_unreliable.datamodules.splits import SplitDataModule
+from lightning_unreliable.results import update_metrics
 from lightning_unreliable.runs.launch import hardware
 from lightning_unreliable.storage import VERSION_KEY, write_json, write_text
 from lightning_unreliable.tracking import Run, WandbOptions, start_run, upload_hint, whereabouts
@@ -37,6 +39,7 @@ class RunRecord(InRunFolder):
     """Chosen here, since under ddp_spawn training and scoring log from different processes."""
     _run: Run | None = None
     _started: bool = False
+    _has_trained: bool = False
     _own_process: int = field(default_factory=os.getpid)
 
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
@@ -67,6 +70,16 @@ class RunRecord(InRunFolder):
             io.extra.update(
                 options=self.options, precision=trainer.precision, wandb_id=self._run and self._run.id
             )
+
+    def on_train_batch_start(self, trainer: Trainer, *args: Any) -> None:
+        """Once a finished run trains further, its scores are no longer those of its weights."""
+        if trainer.is_global_zero and not self._has_trained:
+            folder = run_folder(trainer)
+            if stale := [part for part in ("test", "seen") if (folder / part).exists()]:
+                update_metrics(folder, {}, without=stale)
+                for part in stale:
+                    shutil.rmtree(folder / part)
+        self._has_trained = True
 
     def teardown(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         if os.getpid() != self._own_process:  # a spawned process ends with its stage

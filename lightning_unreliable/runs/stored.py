@@ -9,12 +9,14 @@ from typing import Any
 import yaml
 from pytorch_lightning.strategies import StrategyRegistry
 
-from lightning_unreliable.checkpoints import KEY
+from lightning_unreliable.checkpoints import BEST, KEY, LAST
 from lightning_unreliable.datamodules.splits import SplitDataModule
 from lightning_unreliable.errors import InputError
 from lightning_unreliable.models import Classifier
+from lightning_unreliable.results import PREDICTIONS
 from lightning_unreliable.runs.record import CONFIG
 from lightning_unreliable.splits.files import IDS, MANIFEST
+from lightning_unreliable.terminal import PROGRAM
 
 # The options through which a Trainer can be made to import a module or build an object.
 _CLASS_OPTIONS = {"accelerator", "strategy", "logger", "callbacks", "profiler", "plugins"}
@@ -124,8 +126,34 @@ def require_same_run(folder: Path, options: dict[str, Any] | None) -> None:
         if not isinstance(stored, dict) or options.keys() - stored.keys():
             raise InputError(remedy)
         _require_same(stored, options, remedy)
+        if _is_finished(folder):
+            raise InputError(
+                f"{folder} holds a finished run. Without its {LAST} it cannot go on, and would be replaced. "
+                f"To score it again, run {PROGRAM} test --ckpt_path with that folder. "
+                "To train anew, give --run_dir a new folder."
+            )
     elif folder.is_file() or any(path.name not in (IDS, MANIFEST) for path in folder.glob("[!.]*")):
         raise InputError(remedy)
+
+
+def require_resumable(path: Path, checkpoint: dict[str, Any], max_epochs: int | None) -> None:
+    """Refuse a checkpoint that `fit` cannot go on from, before anything in its run's folder is changed."""
+    if "optimizer_states" not in checkpoint:
+        raise InputError(f"{path} holds weights only. To resume, give --ckpt_path the run's {LAST}.")
+    if max_epochs is not None and 0 <= max_epochs < (epoch := checkpoint["epoch"] + 1):
+        raise InputError(
+            f"The run has reached epoch {epoch}, which is beyond --trainer.max_epochs {max_epochs}. "
+            "Leave that option out, or raise it."
+        )
+    if _is_finished(folder := path.parent.parent) and not path.with_name(BEST).exists():
+        raise InputError(
+            f"{folder} has lost its {BEST}, so the scores of its best weights would be replaced by those of the "
+            f"last. Put the file back, or score the last weights with {PROGRAM} test --ckpt_path and that {LAST}."
+        )
+
+
+def _is_finished(folder: Path) -> bool:
+    return (folder / "test" / PREDICTIONS).exists()
 
 
 def _require_same(stored: Any, asked: Any, remedy: str, name: str = "") -> None:

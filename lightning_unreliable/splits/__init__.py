@@ -15,6 +15,7 @@ from lightning_unreliable.splits.options import SplitOptions
 from lightning_unreliable.splits.split import Split
 from lightning_unreliable.splits.strategies import (
     STRATEGIES,
+    keeps_classes_unequal,
     options_for,
     resolve_options,
     site_folds,
@@ -33,6 +34,7 @@ __all__ = [
     "SiteKFold",
     "Split",
     "SplitOptions",
+    "keeps_classes_unequal",
     "leak_warning",
     "load_split",
     "narrow_warning",

@@ -120,6 +120,11 @@ def options_for(strategy: str, options: SplitOptions) -> SplitOptions:
     return SplitOptions(**{name: v for name, v in _chosen(options).items() if name in _defaults(strategy)})
 
 
+def keeps_classes_unequal(strategy: str, balance: bool | None) -> bool:
+    """Whether a strategy leaves its parts as they are, so that they call for balanced accuracy."""
+    return balance is False or (strategy in STRATEGIES and not _defaults(strategy).get("balance"))
+
+
 def _chosen(options: SplitOptions | None) -> dict[str, Any]:
     values = {field.name: getattr(options, field.name, None) for field in dataclasses.fields(SplitOptions)}
     # NumPy's numbers, as from a loop over an array, do not go into JSON.

@@ -13,8 +13,9 @@ from typing import Any, Self
 import xxhash
 
 from lightning_unreliable.errors import InputError
-from lightning_unreliable.grid import FOLDED, Cell
+from lightning_unreliable.grid import Cell
 from lightning_unreliable.grid.cells import Fold
+from lightning_unreliable.splits import keeps_classes_unequal
 from lightning_unreliable.study.options import CorpusOptions, DataOptions, Recipe, StudyOptions
 from lightning_unreliable.study.own_code import own_code
 from lightning_unreliable.study.plan import FROZEN
@@ -139,9 +140,8 @@ class Fit:
 
         config: dict[str, Any] = deepcopy(self.config) | {"wandb": wandb, "run_dir": folder}
         own = config["data"]
-        if (
-            own["init_args"]["split_seed"] is None
-        ):  # otherwise that is the cell's seed, and training has its own
+        # A split_seed is the cell's seed, and training then has its own.
+        if own["init_args"]["split_seed"] is None:
             config["seed_everything"] = cell.seed
         if own["class_path"].startswith(OURS):
             module = next(
@@ -149,7 +149,7 @@ class Fit:
             )
             own["class_path"] = f"{OURS}datamodules.{module.__name__}"
         own["init_args"] |= asdict(data) | asdict(cell.draw.options(data, self.needs_val(cell.fold)))
-        if cell.strategy == FOLDED and config["best"]["monitor"] == "val/accuracy":  # val has unequal classes
+        if keeps_classes_unequal(cell.strategy, data.balance) and config["best"]["monitor"] == "val/accuracy":
             config["best"]["monitor"] = "val/balanced_accuracy"
         return as_json(config)
 

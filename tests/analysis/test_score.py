@@ -88,3 +88,15 @@ def test_the_table_says_when_a_stored_split_has_an_outlet_on_both_sides(tmp_path
     shown = " ".join(results.metrics_table(metrics, manifest).split())
     assert "1 of 2 outlets seen" in shown
     assert "in train under another name" in shown
+
+
+def test_a_model_that_gives_one_answer_is_said_to_and_shows_no_gap(tmp_path):
+    def always_real(fakes):
+        labels = ["fake"] * fakes + ["real"] * (40 - fakes)
+        articles = pa.table({"site": [f"{label}{n % 4}" for n, label in enumerate(labels)], "label": labels})
+        return analysis.predictions_table(articles, np.tile([0.2, 0.8], (40, 1)), ["fake", "real"])
+
+    metrics = results.write_parts(tmp_path, {"test": always_real(16), "seen": always_real(8)})
+    shown = results.metrics_table(metrics)
+    assert "gave one class to every article of test, seen" in shown
+    assert "unseen test sites: 0.0 [0.0, 0.0] points" in shown

@@ -8,6 +8,7 @@ import yaml
 from lightning_unreliable.cli import main
 from lightning_unreliable.parsing import CONFIGS
 from lightning_unreliable.results import read_metrics
+from lightning_unreliable.runs.commands import resolve
 from lightning_unreliable.study import Results
 from tests.running import NO_WANDB, Job, run
 
@@ -67,3 +68,17 @@ def test_a_config_of_study_runs_each_of_its_cells(config, small_corpus, tiny_rob
     assert set(runs["status"]) == {"done"}
     assert set(runs["model"]) == set(SHIPPED[config]["models"])
     assert set(runs["strategy"]) == set(SHIPPED[config]["strategies"])
+
+
+@pytest.mark.parametrize(
+    ("args", "monitor"),
+    [
+        (["--config", "site_split.yaml"], "val/accuracy"),
+        (["--config", "site_split.yaml", "--data.balance", "false"], "val/balanced_accuracy"),
+        (["--config", "site_fold.yaml"], "val/balanced_accuracy"),
+        (["--config", "given_split.yaml"], "val/balanced_accuracy"),
+        (["--best.monitor", "val/accuracy", "--config", "given_split.yaml"], "val/accuracy"),
+    ],
+)
+def test_unequal_classes_choose_the_checkpoint_by_balanced_accuracy(args, monitor):
+    assert resolve(args)["best"]["monitor"] == monitor

@@ -102,6 +102,35 @@ def test_resuming_with_other_data_or_options_is_refused(trained, tmp_path, monke
     assert words in capsys.readouterr().err
 
 
+@pytest.mark.parametrize(
+    ("lost", "args", "words"),
+    [
+        ("last.ckpt", [], "holds a finished run"),
+        ("best.ckpt", [], "has lost its best.ckpt"),
+        (None, ["--trainer.max_epochs", "1"], "has reached epoch 2"),
+    ],
+)
+def test_a_finished_run_is_not_replaced_by_a_repeat(recipe, tmp_path, capsys, lost, args, words):
+    options = [*recipe, *NO_WANDB, "--trainer.max_epochs", "2", "--trainer.limit_train_batches", "1"]
+    run("fit", tmp_path, *options)
+    if lost:
+        (tmp_path / "checkpoints" / lost).unlink()
+    before = {path: path.read_bytes() for path in tmp_path.glob("*.*")}
+    with pytest.raises(SystemExit, match="2"):
+        run("fit", tmp_path, *options, *args)
+    assert words in capsys.readouterr().err
+    assert {path: path.read_bytes() for path in tmp_path.glob("*.*")} == before
+
+
+def test_a_run_that_trains_further_keeps_no_scores_of_its_earlier_weights(recipe, tmp_path):
+    options = [*recipe, *NO_WANDB, "--trainer.limit_train_batches", "2"]
+    run("fit", tmp_path, *options, "--trainer.max_epochs", "1")
+    with pytest.raises(SystemExit, match="143"):
+        run("fit", tmp_path, *options, "--trainer.max_epochs", "3", *fault(at=3))
+    assert {name.partition("/")[0] for name in read_metrics(tmp_path)} == {"val"}
+    assert not (tmp_path / "test").exists()
+
+
 def test_a_full_disk_is_a_clear_error_and_the_previous_checkpoint_stays_whole(tmp_path):
     resource = pytest.importorskip("resource")
     io, path = SafeCheckpointIO(), tmp_path / "last.ckpt"
