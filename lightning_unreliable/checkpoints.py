@@ -42,9 +42,7 @@ def find_checkpoint(path: Path | str, name: str = BEST) -> Path:
             return candidate.absolute()
     raise InputError(
         f"{path} is neither a checkpoint nor the folder of a run with a {FOLDER}/{name}. "
-        "Give --ckpt_path the folder that fit printed."
-        + " A run without that file cannot go on."
-        * (name == LAST)
+        "Give --ckpt_path the folder that fit printed. If that lacks the file, fit again in a new folder."
     )
 
 

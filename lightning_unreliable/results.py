@@ -72,6 +72,15 @@ def update_metrics(folder: Path, metrics: Mapping[str, float], without: Collecti
     write_json(folder / METRICS, {VERSION_KEY: FORMAT_VERSION, **kept, **metrics})
 
 
+def remove_parts(folder: Path, parts: Collection[str]) -> None:
+    """Remove these parts' metrics, and the tables that the callbacks wrote on them."""
+    tables = PREDICTIONS, SITES, "embeddings.parquet", "distances.parquet", "similarity.parquet"
+    if written := [path for part in parts for name in tables if (path := folder / part / name).exists()]:
+        update_metrics(folder, {}, without=parts)
+        for path in written:
+            path.unlink()
+
+
 def metrics_table(metrics: Mapping[str, float], manifest: Mapping[str, Any] | None = None) -> str:
     """A column for each scored part, the gap, and what the numbers mean."""
     parts = [part for part in ("test", "val", "seen", "predict") if f"{part}/accuracy" in metrics]

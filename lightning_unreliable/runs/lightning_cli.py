@@ -152,9 +152,8 @@ class RunCLI(LightningCLI):
                 )
             data = self.config.data
             if keeps_classes_unequal(resolve_name(data.class_path).strategy, data.init_args.get("balance")):
-                parser.set_defaults(
-                    {"best.monitor": "val/balanced_accuracy"}
-                )  # plain accuracy favours the larger class
+                # Plain accuracy would favour the larger class.
+                parser.set_defaults({"best.monitor": "val/balanced_accuracy"})
                 self.config = parser.parse_args(args)
             return
         self._start_from(path, parser, args)

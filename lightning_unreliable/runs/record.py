@@ -3,7 +3,6 @@
 import json
 import os
 import secrets
-import shutil
 from dataclasses import dataclass, field
 from typing import Any, cast
 
@@ -17,7 +16,7 @@ from lightning_unreliable.callbacks.folder import InRunFolder, run_folder
 from lightning_unreliable.checkpoints import SafeCheckpointIO
 from lightning_unreliable.datamodules.articles import ArticleDataModule
 from lightning_unreliable.datamodules.splits import SplitDataModule
-from lightning_unreliable.results import update_metrics
+from lightning_unreliable.results import remove_parts
 from lightning_unreliable.runs.launch import hardware
 from lightning_unreliable.storage import VERSION_KEY, write_json, write_text
 from lightning_unreliable.tracking import Run, WandbOptions, start_run, upload_hint, whereabouts
@@ -74,11 +73,7 @@ class RunRecord(InRunFolder):
     def on_train_batch_start(self, trainer: Trainer, *args: Any) -> None:
         """Once a finished run trains further, its scores are no longer those of its weights."""
         if trainer.is_global_zero and not self._has_trained:
-            folder = run_folder(trainer)
-            if stale := [part for part in ("test", "seen") if (folder / part).exists()]:
-                update_metrics(folder, {}, without=stale)
-                for part in stale:
-                    shutil.rmtree(folder / part)
+            remove_parts(run_folder(trainer), ["test", "seen"])
         self._has_trained = True
 
     def teardown(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:

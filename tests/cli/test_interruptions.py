@@ -125,10 +125,11 @@ def test_a_finished_run_is_not_replaced_by_a_repeat(recipe, tmp_path, capsys, lo
 def test_a_run_that_trains_further_keeps_no_scores_of_its_earlier_weights(recipe, tmp_path):
     options = [*recipe, *NO_WANDB, "--trainer.limit_train_batches", "2"]
     run("fit", tmp_path, *options, "--trainer.max_epochs", "1")
+    (notes := tmp_path / "test/notes.txt").write_text("mine")
     with pytest.raises(SystemExit, match="143"):
         run("fit", tmp_path, *options, "--trainer.max_epochs", "3", *fault(at=3))
     assert {name.partition("/")[0] for name in read_metrics(tmp_path)} == {"val"}
-    assert not (tmp_path / "test").exists()
+    assert list((tmp_path / "test").iterdir()) == [notes]
 
 
 def test_a_full_disk_is_a_clear_error_and_the_previous_checkpoint_stays_whole(tmp_path):

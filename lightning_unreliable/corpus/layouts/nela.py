@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from functools import cache
 from itertools import groupby
 from pathlib import Path
 
@@ -56,11 +57,15 @@ def claim(plan: Plan, wanted: formats.Wanted, reading: Reading) -> None:
 
 def labels_beside(paths: Sequence[str]) -> list[File]:
     """The download keeps labels.csv next to the folder or database of articles, which users also point at."""
-    found: dict[Path, None] = {}
-    for given in (Path(path).expanduser().absolute() for path in paths):
-        folders = given, given.parent, *[given.parent.parent] * (given.parent.name == "newsdata")
-        found |= dict.fromkeys(next(filter(None, (sorted(own.glob("*labels*.csv")) for own in folders)), []))
-    return [File(str(path), path.as_posix()) for path in found]
+    tables = cache(lambda folder: sorted(folder.glob("*labels*.csv")))
+
+    def near(path: Path) -> list[Path]:
+        folders = path, path.parent, *[path.parent.parent] * (path.parent.name == "newsdata")
+        return next(filter(None, map(tables, folders)), [])
+
+    given = [Path(path).expanduser().absolute() for path in paths]
+    found = {table for path in given for table in near(path)} or near(Path(os.path.commonpath(given)))
+    return [File(str(path), path.as_posix()) for path in sorted(found)]
 
 
 def own_labels(plan: Plan, where: str) -> list[File]:
