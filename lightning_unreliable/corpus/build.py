@@ -116,7 +116,7 @@ def _settle(facts: pa.Table, reader: Rows) -> tuple[pa.Table, dict[str, Any]]:
         own = {
             site: domain
             for site, (domain, share) in usual.items()
-            if (share > 0.5 and domain not in PLATFORMS) or not is_unrelated(site, domain)
+            if (share >= 1 / 3 and domain not in PLATFORMS) or not is_unrelated(site, domain)
         } | plan.domains
         label, reason = reader.labels_of_sites(whole(facts["site"]), own)
         facts = with_columns(

@@ -24,7 +24,7 @@ MOST_FAILURES = 100
 _TIME = (
     r"(?i)(?:^|T|\s|\s(?:at|[aà]s?|a las?|um|alle|om)\s)"
     r"\d{1,2}(?:[:h]\d\d(?::\d\d(?:[.,]\d+)?)?(?:\s?[ap]\.?m\b\.?)?|\s?[ap]\.?m\b\.?)"
-    r"(?:\s?(?:Z|UTC|[A-Z]{1,3}T)\b)?(?:\s?[+-]\d\d?:?(?:\d\d)?)?(?:\s\([^)]*\)$)?"
+    r"(?:\s?(?:Z|UTC|[A-Z]{1,3}T)\b)?(?:\s?[+-]\d\d?:?(?:\d\d)?)?(?:\s\([^)\d]*\)$)?"
 )
 _INTRODUCTION = r"^\s*(?:first\s|last\s)?(?:published|posted|updated)(?:\son)?:?"
 # 202003041230 and 20200304T123000Z. As milliseconds, the first would be a day in 1976.

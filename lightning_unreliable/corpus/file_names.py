@@ -1,7 +1,9 @@
 """What the names of files and folders say about the labels and parts of their articles."""
 
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from functools import cache
 from itertools import takewhile
 from pathlib import PurePosixPath
 
@@ -27,22 +29,21 @@ _QUALIFIERS = {
     "less",
     "low",
 }
-_FILLERS = {"articles", "data", "news", "set", "sites", "sources"}
 _UNLABELLED = {"test", "testing", "unlabeled", "unlabelled"}
 _NO_CLASS = {*PART_NAMES, *_UNLABELLED, "all", "combined", "data", "extra", "full", "raw"}
 
 
-def parts_by_name(names: Sequence[str]) -> list[str | None]:
+def parts_by_name(names: Sequence[str], headlines: bool = False) -> list[str | None]:
     """The part that each file's name or folder gives it, if the names give more than one part.
 
     >>> parts_by_name(["news/train.csv", "news/dev_set.csv"]), parts_by_name(["news/test.csv"])
     (['train', 'val'], [None])
     """
-    parts = [PART_NAMES.get(_nearest(path, PART_NAMES)[1] or "") for path in own_paths(names)]
+    parts = [PART_NAMES.get(word or "") for _, word in _nearest(own_paths(names), PART_NAMES, headlines)]
     return parts if len(set(parts) - {None}) > 1 else [None] * len(names)
 
 
-def labels_by_name(names: Sequence[str]) -> list[str | None]:
+def labels_by_name(names: Sequence[str], headlines: bool = False) -> list[str | None]:
     """The label that each file's name or folder gives it. fake_news.csv may hold anything, unless
     real_news.csv lies beside it.
 
@@ -52,7 +53,7 @@ def labels_by_name(names: Sequence[str]) -> list[str | None]:
     (['true', 'not true'], ['fake', 'real', 'rumour'])
     """
     paths = own_paths(names)
-    labels = list(map(_label, paths))
+    labels = [_label(*found) for found in _nearest(paths, LABEL_WORDS, headlines)]
     if len(set(labels) - {None}) < 2:
         exact = ([path.stem.lower(), path.parent.name.lower()] for path in map(PurePosixPath, names))
         return [next((word for word in words if word in LABEL_WORDS), None) for words in exact]
@@ -72,23 +73,6 @@ def labels_by_name(names: Sequence[str]) -> list[str | None]:
         label or (beside_classes(path) or "").lower() or None
         for path, label in zip(paths, labels, strict=True)
     ]
-
-
-def by_folder_first(
-    names: Sequence[str], read: Callable[[Sequence[str]], list[str | None]]
-) -> list[str | None]:
-    """Labels or parts for files that hold one article each, and so are often named after its headline.
-
-    Their own names count only if the folders tell nothing, and most of the names do.
-
-    >>> by_folder_first(["a/Train derails.txt", "b/A test.txt", "b/1.txt", "b/2.txt"], parts_by_name)
-    [None, None, None, None]
-    """
-    by_folder = read([f"{name.rpartition('/')[0]}/1" for name in names])
-    if len(set(by_folder) - {None}) > 1:
-        return by_folder
-    by_name = read(names)
-    return by_name if 2 * by_name.count(None) < len(names) else by_folder
 
 
 def may_lack_labels(names: Sequence[str]) -> list[bool]:
@@ -111,20 +95,47 @@ def words_of(name: str) -> list[str]:
     return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
 
 
-def _label(path: list[str]) -> str | None:
-    words, word = _nearest(path, LABEL_WORDS)
+def _label(words: list[str], word: str | None) -> str | None:
     if word is None:
         return None
     qualifiers = list(takewhile(_QUALIFIERS.__contains__, reversed(words[: words.index(word)])))
     return " ".join([*reversed(qualifiers), word])
 
 
-def _nearest(path: list[str], vocabulary: Collection[str]) -> tuple[list[str], str | None]:
-    """The words of the last name in `path` that has exactly one word of `vocabulary`, and that word.
+def _nearest(
+    paths: list[list[str]], vocabulary: Collection[str], headlines: bool
+) -> list[tuple[list[str], str | None]]:
+    """For each path, the words of its last name that has exactly one word of `vocabulary`, and that word.
 
-    A name that says little else comes first: fake/true_pundit.csv is a site of the class fake.
+    A name is surely meant so if it is only that word, or if nearly all names beside it have one. Such a name comes
+    first: fake/true_pundit.csv is one of many sites of the class fake. A file's name that may be one of the
+    `headlines` counts only then.
     """
-    names = [words_of(PurePosixPath(path[-1]).stem), *map(words_of, reversed(path[:-1]))]
-    found = [(words, own.pop()) for words in names if len(own := set(words).intersection(vocabulary)) == 1]
-    plain = [(words, word) for words, word in found if set(words) <= {word, *_QUALIFIERS, *_FILLERS}]
-    return (plain + found)[0] if found else ([], None)
+
+    @cache
+    def word_in(name: str) -> str | None:
+        found = set(words_of(name)).intersection(vocabulary)
+        return found.pop() if len(found) == 1 else None
+
+    folders: dict[tuple[str, ...], set[str]] = defaultdict(set)
+    for path in paths:
+        for depth, name in enumerate(path):
+            folders[tuple(path[:depth])].add(name)
+    orderly = {
+        folder
+        for folder, names in folders.items()
+        if sum(map(bool, map(word_in, names))) >= max(0.9 * len(names), 2)
+    }
+    headlines = headlines and not all(word_in(path[-1]) for path in paths)
+
+    def nearest(path: list[str]) -> tuple[list[str], str | None]:
+        depths = [depth for depth, name in enumerate(path) if word_in(name)]
+        sure = [
+            at
+            for at in depths
+            if tuple(path[:at]) in orderly or len(words_of(PurePosixPath(path[at]).stem)) == 1
+        ]
+        chosen = sure or [at for at in depths if not headlines or at < len(path) - 1]
+        return (words_of(path[chosen[-1]]), word_in(path[chosen[-1]])) if chosen else ([], None)
+
+    return list(map(nearest, paths))

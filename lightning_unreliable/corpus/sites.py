@@ -25,7 +25,6 @@ _PLACEHOLDERS |= {"internetarchive", "waybackmachine"}
 _MOST_WRAPPERS = 10
 
 _URL = re.compile(r"(?:[a-z]+:/+|//)?(?P<host>(?:[\w-]+\.)+[\w-]+)\.?(?::\d+)?(?P<rest>[/?#].*|$)", re.DOTALL)
-_RELATIVE_LINK = re.compile(r"/(?!r/\w+/?$)[^/]")  # but /r/news names a subreddit
 _WRAPPER = re.compile("|".join(rf"(?:[\w-]+\.)*(?:{host})/(?:{path})" for host, path in WRAPPERS.items()))
 _INNER_HOST = re.compile(r"(?<=[/=:?])(?:[\w-]+\.)+[\w-]+")
 _PATH_MATTERS = "(?i)" + "|".join([*WRAPPERS, r"medium\.com", r"open\.substack\.com"])
@@ -41,7 +40,7 @@ def site_of(value: str) -> str | None:
     >>> site_of("https://money.cnn.com/story"), site_of("Chicago Sun-Times"), site_of("n/a")
     ('cnn.com', 'chicagosuntimes', None)
     """
-    if "://" in value or _RELATIVE_LINK.match(value) or _parse(value):
+    if "://" in value or _parse(value):
         return domain_of(value)
     site = fold_name(re.sub(r"^(\d+)\.0$", r"\1", value))  # pandas writes numbers so once one is missing
     return None if site in _PLACEHOLDERS else site

@@ -188,6 +188,30 @@ def test_a_class_folder_outranks_the_name_of_a_site(save, tmp_path):
     assert values(corpus, "label") == [title.split("/")[0] for title in values(corpus, "title")]
 
 
+@pytest.mark.parametrize("ending", ["csv", "txt"])
+def test_files_that_all_name_their_class_and_part_outrank_their_folder(save, tmp_path, ending):
+    for folder, part in (("train", "train"), ("train", "val"), ("FakeNewsData", "test")):
+        for label in ("fake", "real"):
+            save(f"{folder}/{label}_{part}.{ending}", f"body\n{label} {part}")
+    table = read_corpus(tmp_path).table.to_pandas()
+    assert list(table.label + " " + table.part) == list(table.body.str.removeprefix("body\n"))
+
+
+def test_an_article_that_lists_its_images_and_authors_is_still_the_article(save, tmp_path):
+    lists = {
+        "images": [{"url": "https://ap.org/1", "title": "A photo", "source": "AP"}],
+        "authors": [{"name": "Ann"}],
+    }
+    for label in ("fake", "real"):
+        save(f"{label}/1.json", json.dumps({"title": label, "text": "Words"} | lists))
+    pd.DataFrame({"vector": [0.5]}).to_feather(tmp_path / "vectors.feather")
+    assert values(read_corpus(tmp_path), "title") == ["fake", "real"]
+
+
+def test_a_board_is_a_site_though_its_name_starts_with_a_slash(save):
+    assert values(read_corpus(save("news.csv", "title,source,label\na,/pol/,x\n")), "site") == ["pol"]
+
+
 def test_a_site_with_headline_in_its_name_keeps_its_bodies(save, tmp_path):
     for folder in ("fake/Daily Headlines", "fake/Quill", "real/Alder"):
         save(f"{folder}/1.txt", folder)
@@ -207,8 +231,7 @@ def test_a_site_takes_no_rating_from_a_platform_or_from_a_few_of_its_links(save)
     links = {"Moon Hoax": "msn", "MSN News": "msn", "NYT": "nytimes"}
     articles = [{"source": name, "url": f"https://{host}.com/a"} for name, host in links.items()]
     articles += [
-        {"source": "Digest", "url": f"https://{host}.com/b"}
-        for host in ("nytimes", "nytimes", "x1", "x2", "x3")
+        {"source": "Digest", "url": f"https://{host}.com/b"} for host in ("nytimes", "nytimes", *"abcdef")
     ]
     found = labelled_sites(save, articles, ["msn.com,good", "nytimes.com,fine"])
     assert found == [("msnnews", "good"), ("nyt", "fine")]
@@ -226,7 +249,7 @@ def test_an_alias_of_a_section_renames_only_the_links_within_it(save):
     aliases = {"blogs.quill.com": "Ink", "facebook.com/alder": "alder.com", "facebook.com/elm": "elm.com"}
     ratings = ["quill.com,good", "Ink,bad", "alder.com,bad", "elm.com,good"]
     expected = [("quill.com", "good"), ("ink", "bad"), ("alder.com", "bad")]
-    for articles in ({"url": links}, {"url": links, "source": ""}):
+    for articles in ({"url": links}, {"url": links, "source": ["quill.com", "quill.com", ""]}):
         assert labelled_sites(save, articles, ratings, site_aliases=aliases) == expected
 
 

@@ -17,10 +17,12 @@ __all__ = ["READERS", "SUPPORTED", "Wanted", "first_bytes", "is_table", "read_fi
 READERS = {
     **dict.fromkeys((".csv", ".tsv", ".tab"), "delimited"),
     **dict.fromkeys((".json", ".jsonl", ".ndjson"), "json"),
-    **dict.fromkeys((".parquet", ".pq", ".arrow", ".feather"), "arrow"),
+    **dict.fromkeys((".parquet", ".pq", ".arrow"), "arrow"),
     **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), "excel"),
     **dict.fromkeys((".db", ".sqlite", ".sqlite3"), "sqlite"),
 }
+# In a folder these are often notes or vectors.
+_ONLY_IF_NAMED = {".txt": "delimited", ".feather": "arrow"}
 SUPPORTED = "CSV, TSV, JSON, JSON Lines, Parquet, Arrow, Excel or SQLite"
 
 
@@ -30,7 +32,7 @@ def is_table(file: File) -> bool:
 
 
 def read_file(file: File, wanted: Wanted, reading: Reading) -> Generator[pa.Table]:
-    module = "delimited" if file.suffix == ".txt" else READERS.get(file.suffix)
+    module = (READERS | _ONLY_IF_NAMED).get(file.suffix)
     if module is None:
         raise InputError(
             f"{file.name}: the ending of its name is that of no known table. Save it as {SUPPORTED}, "

@@ -111,17 +111,17 @@ def _inner_table(
     elif len(inner) == len(record) and all(isinstance(v, dict) and wanted.score(v) for v in inner.values()):
         rows = [{KEY: key} | row for key, row in inner.items()]  # {row: {column: value}}
     else:  # {"articles": [...]}
-        lists = [
-            key
+        lists = {
+            key: v
             for key, v in inner.items()
-            if isinstance(v, list)
-            and v
-            and all(isinstance(row, dict) for row in v)
-            and wanted.score(v[0]) > wanted.score(record)
-        ]
-        if not lists:
+            if isinstance(v, list) and v and all(isinstance(row, dict) for row in v)
+        }
+        likely = [key for key, rows in lists.items() if wanted.score(rows[0]) > wanted.score(record)]
+        if not likely or (
+            len(lists) > 1 and wanted.score(record)
+        ):  # an article can list its images and authors
             return None
-        rows = inner[choose_table(file, lists, lambda key: True, reading)]
+        rows = lists[likely[0] if len(likely) == 1 else choose_table(file, likely, lambda key: True, reading)]
     return _table(rows)
 
 

@@ -64,7 +64,8 @@ def labels_beside(paths: Sequence[str]) -> list[File]:
         return next(filter(None, map(tables, folders)), [])
 
     given = [Path(path).expanduser().absolute() for path in paths]
-    found = {table for path in given for table in near(path)} or near(Path(os.path.commonpath(given)))
+    own = {table for path in given for table in near(path) if table.name == "labels.csv"}
+    found = own.union(near(Path(os.path.commonpath(given))))
     return [File(str(path), path.as_posix()) for path in sorted(found)]
 
 

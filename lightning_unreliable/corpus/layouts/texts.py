@@ -13,7 +13,6 @@ from lightning_unreliable.corpus.context import BATCH_ROWS, Reading
 from lightning_unreliable.corpus.file_names import (
     LABEL_WORDS,
     PART_NAMES,
-    by_folder_first,
     labels_by_name,
     may_lack_labels,
     own_paths,
@@ -64,7 +63,7 @@ def claim(plan: Plan, wanted: formats.Wanted, reading: Reading) -> None:
     articles = _with_twins(files)
     names = [next(iter(article.values())).name for article in articles]
     groups = defaultdict(list)
-    labels, parts = (by_folder_first(names, read) for read in (labels_by_name, parts_by_name))
+    labels, parts = labels_by_name(names, headlines=True), parts_by_name(names, headlines=True)
     for article, name, label, part, may_lack in zip(
         articles, names, labels, parts, may_lack_labels(names), strict=True
     ):
