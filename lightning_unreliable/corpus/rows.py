@@ -88,10 +88,11 @@ class Rows:
         is_link = pc.or_(domain.is_valid(), pc.starts_with(column("url"), "/"))
         is_url = pc.and_(pc.equal(column("site"), column("url")), is_link)
         site = map_distinct(pc.if_else(is_url, "", column("site")), self.site_of)
+        linked = map_distinct(domain, self.site_of)
         if "site" in cells:  # a cell that is blank, or names only an archive or shortener, yields to the URL
-            site = pc.coalesce(site, map_distinct(domain, self.site_of))
+            site = pc.coalesce(site, linked)
         if len(self.aliased_in_part):  # a section shows only in the whole link
-            is_plain = pc.equal(site, map_distinct(domain, self.site_of)).fill_null(False)
+            is_plain = pc.equal(site, linked).fill_null(False)
             links = pc.if_else(pc.and_(is_plain, pc.is_in(domain, self.aliased_in_part)), column("url"), "")
             site = pc.coalesce(map_distinct(links, self.site_of), site)
         if choice.left_out:

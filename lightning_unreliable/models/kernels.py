@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 # From this many multiply-adds, oneDNN beats torch's default, MKL, in float32. Its lead comes from AVX-512, which MKL
-# does not use on AMD's processors, the only ones with SSE4a. On the others it is the slower one at any size.
+# does not use on AMD's processors, the only ones with SSE4a. On the others it is nearly always the slower one.
 _MKL_LAGS = torch.backends.cpu.get_cpu_capability() == "AVX512" and torch.cpu.get_capabilities().get("sse4a")
 ONEDNN_FROM = 2**24 if _MKL_LAGS else math.inf
 DROPOUT_STEPS = 2**16

@@ -249,8 +249,8 @@ def test_an_alias_of_a_section_renames_only_the_links_within_it(save):
     aliases = {"blogs.quill.com": "Ink", "facebook.com/alder": "alder.com", "facebook.com/elm": "elm.com"}
     ratings = ["quill.com,good", "Ink,bad", "alder.com,bad", "elm.com,good"]
     expected = [("quill.com", "good"), ("ink", "bad"), ("alder.com", "bad")]
-    for articles in ({"url": links}, {"url": links, "source": ["quill.com", "quill.com", ""]}):
-        assert labelled_sites(save, articles, ratings, site_aliases=aliases) == expected
+    for sources in ({}, {"source": ""}, {"source": ["quill.com", "quill.com", ""]}):
+        assert labelled_sites(save, {"url": links} | sources, ratings, site_aliases=aliases) == expected
 
 
 def test_a_rating_of_a_query_labels_only_the_links_that_have_it(save):

@@ -117,9 +117,8 @@ def _inner_table(
             if isinstance(v, list) and v and all(isinstance(row, dict) for row in v)
         }
         likely = [key for key, rows in lists.items() if wanted.score(rows[0]) > wanted.score(record)]
-        if not likely or (
-            len(lists) > 1 and wanted.score(record)
-        ):  # an article can list its images and authors
+        # An article can list its images and authors.
+        if not likely or (len(lists) > 1 and wanted.score(record)):
             return None
         rows = lists[likely[0] if len(likely) == 1 else choose_table(file, likely, lambda key: True, reading)]
     return _table(rows)
